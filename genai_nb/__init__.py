@@ -1,0 +1,13 @@
+"""Trace, evaluate and compare LLM apps inside Jupyter, with MLflow's GenAI API and no server.
+
+The public names are listed in `__init__.pyi`; each is imported on first use, so `import genai_nb` stays quick.
+"""
+
+import lazy_loader
+
+from genai_nb import presenter
+
+__version__ = "0.1.0"
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+presenter.bind("genai_nb.views.presenter")

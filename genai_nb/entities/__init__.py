@@ -1,0 +1,40 @@
+"""Plain typed records and their JSON form. Nothing here touches a file or the network."""
+
+from genai_nb.entities.assessment import (
+    Assessment,
+    AssessmentError,
+    AssessmentSource,
+    AssessmentSourceType,
+    Expectation,
+    Feedback,
+)
+from genai_nb.entities.document import Document
+from genai_nb.entities.run import Experiment, Run, RunData, RunInfo, RunStatus
+from genai_nb.entities.span import LiveSpan, Span, SpanEvent, SpanStatus, SpanStatusCode, SpanType
+from genai_nb.entities.trace import Trace, TraceData, TraceInfo, TraceList, TraceState
+
+__all__ = [
+    "Assessment",
+    "AssessmentError",
+    "AssessmentSource",
+    "AssessmentSourceType",
+    "Document",
+    "Expectation",
+    "Experiment",
+    "Feedback",
+    "LiveSpan",
+    "Run",
+    "RunData",
+    "RunInfo",
+    "RunStatus",
+    "Span",
+    "SpanEvent",
+    "SpanStatus",
+    "SpanStatusCode",
+    "SpanType",
+    "Trace",
+    "TraceData",
+    "TraceInfo",
+    "TraceList",
+    "TraceState",
+]

@@ -1,0 +1,164 @@
+"""The one JSON encoding of users' values. It accepts anything and never raises."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import dataclasses
+import decimal
+import hashlib
+import json
+import os
+import re
+import sys
+from collections import deque
+from collections.abc import Mapping, MappingView, Set
+from typing import Any
+
+import orjson
+
+from genai_nb.entities import masking
+
+MAX_DEPTH = 100
+MAX_VALUE_BYTES = 200_000_000
+CIRCULAR = "<circular reference>"
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+
+# The standard decoder, because orjson reads an integer past 64 bits as a float.
+loads = json.JSONDecoder().decode
+
+
+def encode(value: object) -> bytes:
+    """`value` as UTF-8 JSON, unmasked. Whatever gets stored goes through `snapshot` instead."""
+    try:
+        # Dataclasses go through `_simplify`, which leaves out the fields that their author hid.
+        return orjson.dumps(value, default=_simplify, option=orjson.OPT_PASSTHROUGH_DATACLASS)
+    except TypeError:
+        return orjson.dumps(_repair(value, set()))
+
+
+def dumps(value: object) -> str:
+    return encode(value).decode()
+
+
+def snapshot(value: object) -> str:
+    """`value` as it is now, as JSON text with credentials masked."""
+    data = encode(value)
+    if len(data) > MAX_VALUE_BYTES:
+        return dumps(f"<{len(data):,} bytes, over the limit of {MAX_VALUE_BYTES:,} for one value>")
+    if masking.worth_a_look(data):
+        return dumps(masking.mask(loads(data.decode())))
+    return data.decode()
+
+
+def plain(value: object) -> Any:
+    """A masked copy of `value` made of JSON's own types."""
+    return loads(snapshot(value))
+
+
+def clean_text(value: object) -> str:
+    """`value` as a string that is safe to store: masked, and free of lone surrogates."""
+    return masking.mask_text(_valid_unicode(value if isinstance(value, str) else _describe(value, str)))
+
+
+def clean_strings(pairs: Mapping[Any, Any]) -> dict[str, str]:
+    """Tags, metadata or parameters as masked strings. A container becomes JSON, anything else its `str`."""
+    texts = {
+        _valid_unicode(str(key)): snapshot(value) if isinstance(value, dict | list) else clean_text(value)
+        for key, value in pairs.items()
+    }
+    return {key: masking.mask_field(key, text) for key, text in texts.items()}
+
+
+def fingerprint(json_text: str) -> int:
+    """A signed 64-bit hash of a JSON value that ignores the order of keys."""
+    try:
+        canonical = orjson.dumps(loads(json_text), option=orjson.OPT_SORT_KEYS)
+    except TypeError:  # an integer past 64 bits
+        canonical = json.dumps(loads(json_text), sort_keys=True).encode()
+    return int.from_bytes(hashlib.blake2b(canonical, digest_size=8).digest(), signed=True)
+
+
+def _simplify(value: Any) -> object:
+    """One step from a value that JSON lacks towards one that it has. Iterators are never consumed."""
+    if isinstance(value, type):
+        return repr(value)
+    if isinstance(value, bytes | bytearray | memoryview):
+        return _bytes_as_text(bytes(value))
+    if isinstance(value, float):
+        return float(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, tuple | deque | MappingView):
+        return list(value)
+    if isinstance(value, Set):
+        return sorted(value, key=encode)
+    if isinstance(value, decimal.Decimal | os.PathLike):
+        return str(value)
+    if isinstance(value, BaseException):
+        return f"{type(value).__name__}: {value}"
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.repr}
+    if (pandas := sys.modules.get("pandas")) is not None:
+        if value is pandas.NA or value is pandas.NaT:
+            return None
+        if isinstance(value, pandas.DataFrame):
+            return value.to_dict("records")
+    for method in ("model_dump", "tolist", "isoformat"):
+        # Looked up on the class, since a mock or a proxy claims to have every attribute.
+        if hasattr(type(value), method):
+            with contextlib.suppress(Exception):
+                simpler = getattr(value, method)()
+                if type(simpler) is not type(value):
+                    return simpler
+    return _ADDRESS.sub("", _describe(value, repr))
+
+
+def _repair(value: Any, ancestors: set[int]) -> object:
+    """The slow path: copy `value`, replacing only the parts that orjson refuses."""
+    if isinstance(value, str):
+        return _valid_unicode(value)
+    if isinstance(value, int) and value.bit_length() > 63:
+        printable = value.bit_length() < 14_000  # Python refuses to print or read more than 4,300 digits
+        return orjson.Fragment(str(int(value))) if printable else f"<an integer of {value.bit_length():,} bits>"
+    if not isinstance(value, dict | list):
+        with contextlib.suppress(TypeError):
+            return orjson.Fragment(orjson.dumps(value, option=orjson.OPT_PASSTHROUGH_DATACLASS))
+    if id(value) in ancestors:
+        return CIRCULAR
+    if len(ancestors) >= MAX_DEPTH:
+        return f"<nested deeper than {MAX_DEPTH} levels>"
+    ancestors.add(id(value))
+    try:
+        if isinstance(value, dict):
+            return {_key(key): _repair(item, ancestors) for key, item in list(value.items())}
+        if isinstance(value, list):
+            return [_repair(item, ancestors) for item in value]
+        return _repair(_simplify(value), ancestors)
+    except Exception:
+        return f"<unreadable {type(value).__name__}>"
+    finally:
+        ancestors.discard(id(value))
+
+
+def _key(key: object) -> str:
+    text = dumps(key)
+    return loads(text) if text.startswith('"') else text
+
+
+def _bytes_as_text(data: bytes) -> str:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return "data:application/octet-stream;base64," + base64.b64encode(data).decode()
+
+
+def _valid_unicode(text: str) -> str:
+    return str.encode(text, "utf-8", "backslashreplace").decode()
+
+
+def _describe(value: object, how: Any) -> str:
+    try:
+        return how(value)
+    except Exception:
+        return f"<unreadable {type(value).__name__}>"

@@ -1,0 +1,39 @@
+"""New ids and timestamps."""
+
+from __future__ import annotations
+
+import os
+import random
+import time
+from datetime import UTC, datetime
+
+# A generator of our own: an app that seeds `random` must neither repeat our ids nor have its sequence disturbed.
+_random = random.Random()
+_bits = _random.getrandbits
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_random.seed)
+
+
+def new_id(prefix: str = "") -> str:
+    return prefix + _bits(128).to_bytes(16).hex()
+
+
+def new_span_id() -> str:
+    return _bits(64).to_bytes(8).hex()
+
+
+def new_trace_id() -> str:
+    """The id starts with the time, so that a burst of traces lands on one page of the store's index."""
+    return "tr-" + (now_ms() << 80 | _bits(80)).to_bytes(16).hex()
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def to_iso(milliseconds: int) -> str:
+    return datetime.fromtimestamp(milliseconds / 1000, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+
+
+def from_iso(text: str) -> int:
+    return round(datetime.fromisoformat(text).timestamp() * 1000)

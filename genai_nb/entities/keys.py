@@ -1,0 +1,33 @@
+"""The tag, metadata and attribute keys that carry meaning. Those starting with `mlflow.` are MLflow's own."""
+
+# Span attributes
+SPAN_TRACE_ID = "mlflow.traceRequestId"
+SPAN_TYPE = "mlflow.spanType"
+SPAN_INPUTS = "mlflow.spanInputs"
+SPAN_OUTPUTS = "mlflow.spanOutputs"
+SPAN_MODEL = "mlflow.llm.model"
+SPAN_USAGE = "mlflow.chat.tokenUsage"
+SPAN_COST = "mlflow.llm.cost"
+SPAN_MASKED = "genai_nb.outputsMasked"
+
+# Trace tags and metadata
+TRACE_NAME = "mlflow.traceName"
+TRACE_SCHEMA = "mlflow.trace_schema.version"
+TRACE_INPUTS = "mlflow.traceInputs"
+TRACE_OUTPUTS = "mlflow.traceOutputs"
+TRACE_USAGE = "mlflow.trace.tokenUsage"
+TRACE_COST = "mlflow.trace.cost"
+SESSION = "mlflow.trace.session"
+USER = "mlflow.trace.user"
+SOURCE_RUN = "mlflow.sourceRun"
+MODEL_ID = "mlflow.modelId"
+
+# Assessment metadata
+ASSESSMENT_RUN = "mlflow.assessment.sourceRunId"
+
+# Run tags
+RUN_NAME = "mlflow.runName"
+RUN_TYPE = "mlflow.runType"
+RUN_PARENT = "mlflow.parentRunId"
+RUN_NOTE = "mlflow.note.content"
+EVALUATION_RUN = "genai_evaluate"

@@ -1,0 +1,146 @@
+"""Finds credentials by the name of their field, by their shape, or because they were seen before, and masks them."""
+
+from __future__ import annotations
+
+import os
+import re
+import string
+from collections.abc import Callable
+from typing import Any
+
+MASK = "[REDACTED]"
+
+_SECRET_NAME = (
+    r"api[_ -]?key|(?:secret|access|private|subscription|signing|account)[_-]?key|secret|passw(?:or)?d|passphrase"
+    r"|(?:access|refresh|auth|api|session|id|bearer|security|hf|github)[_-]?token|credentials?"
+)
+_SECRET_FIELD = re.compile(rf"(?:{_SECRET_NAME})$|^(?:proxy[_-]|http_)?authorization$", re.I)
+# These names also hold ordinary data (a model's token, a dictionary's key), so the value must look random too.
+_DOUBTFUL_FIELD = re.compile(r"(?<!page_)(?<!page)token$|^auth$|(?:openai|anthropic|azure|gemini)_?key$", re.I)
+_COOKIE_FIELD = re.compile(r"^(?:set-)?cookies?$", re.I)
+_RANDOM_LOOKING = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w.~+/=:-]{12,}", re.A)
+
+_TOKEN_SHAPES = re.compile(
+    r"(?<![\w+/-])(?:"
+    r"sk-(?=[a-z-]{0,40}[A-Z\d_])[\w-]{16,}|(?:gh[pousr]|gsk|hf|[sr]k_live)_[A-Za-z0-9]{20,}|github_pat_\w{20,}"
+    r"|xai-[A-Za-z0-9]{20,}|xox[abprs]-[\w-]{10,}|dapi[0-9a-f]{32}|A[KS]IA[A-Z0-9]{16}(?![\w+/])"
+    r"|AIza[\w-]{35}(?![\w+/])|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]+)",
+    re.A,
+)
+# Each pattern runs only on text that holds one of its words. Group 1 is the label, which stays.
+_LABELLED = [
+    (words, re.compile(pattern, re.I | re.A))
+    for words, pattern in [
+        (("bearer ",), r"(\bbearer )(?=[\w.~+/=-]{0,99}[\d_-])[\w.~+/=-]{8,}"),
+        (("authorization",), r"""(authorization\\?["']?\s?[:=]\s?\\?["']?(?:basic|bearer|token) )[\w.~+/=-]+"""),
+        (("://",), r"(://[^\s/:@]{0,200}:)[^\s/@]{1,200}(?=@)"),
+        (("key=", "token=", "sig"), r"([?&](?:key|token|sig|(?:x-amz-)?signature)=)[\w.~%+/=-]{12,}"),
+        (("private key",), r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----)[\w\s+/=\\]+"),
+        (
+            ("key", "secret", "passw", "passphrase", "token", "credential"),
+            # A quoted value, or an unquoted one with a digit: `api_key=settings.key` is code, and stays.
+            rf"""((?:{_SECRET_NAME})\\?["']?\s?[:=]\s?(?:\\?(["']))?)"""
+            r"""(?(2)[^\s"'\\]{6,}(?=\\?["'])|(?=[\w.~%+/-]{0,99}\d)[\w.~%+/=-]{8,})""",
+        ),
+    ]
+]
+
+_WORDS = re.compile(rb"key|token|secret|pass[wp]|auth|cookie|credential|bearer|://")
+_TOKEN_CHARACTERS = (string.ascii_letters + string.digits + "_-").encode()
+_TO_RUNS = bytes.maketrans(_TOKEN_CHARACTERS, b"x" * len(_TOKEN_CHARACTERS))
+_LONG_RUN = b"x" * 19
+
+_MAX_REMEMBERED = 32
+_remembered: dict[str, None] = {}
+_from_environment: tuple[str, ...] = ()
+_environment_size = -1
+_user_mask: Callable[[str], str] | None = None
+
+
+def set_user_mask(function: Callable[[str], str] | None) -> None:
+    """Pass every string that is about to be stored through `function` as well."""
+    global _user_mask
+    _user_mask = function
+
+
+def remember(secret: str) -> None:
+    """Mask `secret` wherever it turns up later, such as in an error message. Short or word-like values are ignored."""
+    if secret not in _remembered and _RANDOM_LOOKING.fullmatch(secret):
+        _remembered[secret] = None
+        for oldest in list(_remembered)[:-_MAX_REMEMBERED]:
+            _remembered.pop(oldest, None)
+
+
+def worth_a_look(data: bytes) -> bool:
+    """A quick test that lets most values skip `mask`. It may say yes in vain, but never no by mistake."""
+    if _user_mask or _LONG_RUN in data.translate(_TO_RUNS) or _WORDS.search(data.lower()):
+        return True
+    known = _known_secrets()
+    return bool(known) and any(map(data.decode().__contains__, known))
+
+
+def mask(value: Any) -> Any:
+    """A copy of a decoded JSON value with its credentials masked."""
+    if isinstance(value, str):
+        return mask_text(value)
+    if isinstance(value, dict):
+        # Fields first, so that a secret is already known when a sibling quotes it.
+        fields = {key: mask_field(key, item) for key, item in value.items()}
+        return {_mask_credentials(key): mask(item) for key, item in fields.items()}
+    if isinstance(value, list):
+        if len(value) == 2 and isinstance(value[0], str) and "-" in value[0] and isinstance(value[1], str):
+            value = [value[0], mask_field(value[0], value[1])]  # a header as a pair
+        return [mask(item) for item in value]
+    return value
+
+
+def mask_field(name: str, value: Any) -> Any:
+    """`MASK` if a field of this name holds a credential, else the value."""
+    if not isinstance(value, str) or not value or len(name) > 100:
+        return value
+    if (
+        _SECRET_FIELD.search(name)
+        or (_DOUBTFUL_FIELD.search(name) and _RANDOM_LOOKING.fullmatch(value))
+        or (_COOKIE_FIELD.match(name) and "=" in value)
+    ):
+        remember(value.rpartition(" ")[2])
+        return MASK
+    return value
+
+
+def mask_text(text: str) -> str:
+    text = _mask_credentials(text)
+    if _user_mask is None:
+        return text
+    try:
+        return str(_user_mask(text))
+    except Exception as error:  # the text may hold just what the hook was meant to remove
+        return f"{MASK} (the masking hook raised {type(error).__name__})"
+
+
+def _mask_credentials(text: str) -> str:
+    if len(text) < 10:
+        return text
+    for secret in _known_secrets():
+        text = text.replace(secret, MASK)
+    if text.startswith("data:") and ";base64," in text[:100] and " " not in text:
+        return text
+    lowered = text.lower()
+    for words, pattern in _LABELLED:
+        if any(map(lowered.__contains__, words)):
+            text = pattern.sub(rf"\1{MASK}", text)
+    return _TOKEN_SHAPES.sub(MASK, text) if _LONG_RUN in text.encode().translate(_TO_RUNS) else text
+
+
+def _known_secrets() -> tuple[str, ...]:
+    global _from_environment, _environment_size
+    if len(os.environ) != _environment_size:
+        _environment_size = len(os.environ)
+        _from_environment = tuple(
+            value
+            for name, value in os.environ.items()
+            if (_SECRET_FIELD.search(name) or _DOUBTFUL_FIELD.search(name))
+            and _RANDOM_LOOKING.fullmatch(value)
+            and not value.startswith("/")  # the path of a credentials file
+        )
+    return (*_from_environment, *_remembered)

@@ -1,0 +1,258 @@
+"""One step of a trace."""
+
+from __future__ import annotations
+
+import binascii
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from genai_nb.entities import failure, keys
+from genai_nb.entities.encoding import clean_text, dumps, loads, plain, snapshot
+from genai_nb.exceptions import InvalidInput
+
+
+class SpanType:
+    """The usual kinds of span. Any other string works too."""
+
+    LLM = "LLM"
+    CHAT_MODEL = "CHAT_MODEL"
+    CHAIN = "CHAIN"
+    AGENT = "AGENT"
+    TOOL = "TOOL"
+    RETRIEVER = "RETRIEVER"
+    RERANKER = "RERANKER"
+    EMBEDDING = "EMBEDDING"
+    PARSER = "PARSER"
+    MEMORY = "MEMORY"
+    WORKFLOW = "WORKFLOW"
+    TASK = "TASK"
+    GUARDRAIL = "GUARDRAIL"
+    EVALUATOR = "EVALUATOR"
+    UNKNOWN = "UNKNOWN"
+
+
+class SpanStatusCode(StrEnum):
+    OK = "OK"
+    ERROR = "ERROR"
+    UNSET = "UNSET"
+
+
+@dataclass(frozen=True, slots=True)
+class SpanStatus:
+    """How a span ended. After an exception, `description` reads `Type: message`."""
+
+    status_code: SpanStatusCode
+    description: str = ""
+
+    def __post_init__(self) -> None:
+        code = str(self.status_code).upper()
+        if code not in SpanStatusCode.__members__:
+            raise InvalidInput(f"{self.status_code!r} is not a span status. Use 'OK', 'ERROR' or 'UNSET'.")
+        object.__setattr__(self, "status_code", SpanStatusCode[code])
+
+
+OK = SpanStatus(SpanStatusCode.OK)
+UNSET = SpanStatus(SpanStatusCode.UNSET)
+
+
+@dataclass(slots=True)
+class SpanEvent:
+    """Something that happened during a span. `timestamp` is in nanoseconds."""
+
+    name: str
+    timestamp: int = field(default_factory=time.time_ns)
+    attributes: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def from_exception(cls, exception: BaseException) -> SpanEvent:
+        attributes = {
+            "exception.type": type(exception).__name__,
+            "exception.message": clean_text(exception),
+            "exception.stacktrace": failure.stack_trace(exception),
+        }
+        return cls("exception", attributes=attributes)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"name": self.name, "time_unix_nano": self.timestamp, "attributes": self.attributes}
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> SpanEvent:
+        return cls(data["name"], data["time_unix_nano"], data.get("attributes") or {})
+
+
+@dataclass(slots=True, repr=False)
+class Span:
+    """A finished step. Inputs and outputs are JSON text, decoded on each access, so they cannot be altered."""
+
+    trace_id: str
+    span_id: str
+    parent_id: str | None
+    name: str
+    span_type: str
+    start_time_ns: int
+    end_time_ns: int | None = None
+    status: SpanStatus = UNSET
+    inputs_json: str | None = None
+    outputs_json: str | None = None
+    own_attributes: dict[str, Any] = field(default_factory=dict)
+    """The attributes other than the type, inputs and outputs."""
+    events: Sequence[SpanEvent] = ()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(name={self.name!r}, span_type={self.span_type!r}, span_id={self.span_id!r})"
+
+    @property
+    def request_id(self) -> str:
+        return self.trace_id
+
+    @property
+    def inputs(self) -> Any:
+        return None if self.inputs_json is None else loads(self.inputs_json)
+
+    @property
+    def outputs(self) -> Any:
+        return None if self.outputs_json is None else loads(self.outputs_json)
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        return {key: loads(text) for key, text in self._attributes_as_json().items()}
+
+    @property
+    def model_name(self) -> str | None:
+        return self.own_attributes.get(keys.SPAN_MODEL)
+
+    @property
+    def token_usage(self) -> dict[str, int] | None:
+        return self.own_attributes.get(keys.SPAN_USAGE)
+
+    @property
+    def llm_cost(self) -> dict[str, float] | None:
+        """`input_cost`, `output_cost` and `total_cost` in US dollars, or None when the price is unknown."""
+        return self.own_attributes.get(keys.SPAN_COST)
+
+    def get_attribute(self, key: str) -> Any:
+        return self.own_attributes[key] if key in self.own_attributes else self.attributes.get(key)
+
+    def to_dict(self) -> dict[str, Any]:
+        """MLflow's JSON form, in which ids are base64 and each attribute is JSON text."""
+        return {
+            "trace_id": _to_base64(self.trace_id.removeprefix("tr-")),
+            "span_id": _to_base64(self.span_id),
+            "parent_span_id": self.parent_id and _to_base64(self.parent_id),
+            "name": self.name,
+            "kind": "SPAN_KIND_INTERNAL",
+            "start_time_unix_nano": self.start_time_ns,
+            "end_time_unix_nano": self.end_time_ns,
+            "events": [event.to_dict() for event in self.events],
+            "status": {"code": "STATUS_CODE_" + self.status.status_code, "message": self.status.description},
+            "attributes": self._attributes_as_json(),
+            "links": [],
+        }
+
+    @staticmethod
+    def from_dict(data: Mapping[str, Any]) -> Span:
+        texts = dict(data.get("attributes") or {})
+        inputs, outputs = texts.pop(keys.SPAN_INPUTS, None), texts.pop(keys.SPAN_OUTPUTS, None)
+        attributes = plain({key: loads(text) for key, text in texts.items()})
+        status = data.get("status") or {}
+        parent = data.get("parent_span_id")
+        return Span(
+            trace_id=attributes.pop(keys.SPAN_TRACE_ID, None) or "tr-" + _from_base64(data["trace_id"]),
+            span_id=_from_base64(data["span_id"]),
+            parent_id=_from_base64(parent) if parent else None,
+            name=data["name"],
+            span_type=attributes.pop(keys.SPAN_TYPE, None) or SpanType.UNKNOWN,
+            start_time_ns=data["start_time_unix_nano"],
+            end_time_ns=data.get("end_time_unix_nano"),
+            status=SpanStatus(
+                status.get("code", "UNSET").removeprefix("STATUS_CODE_"), clean_text(status.get("message", ""))
+            ),
+            inputs_json=None if inputs is None else snapshot(loads(inputs)),
+            outputs_json=None if outputs is None else snapshot(loads(outputs)),
+            own_attributes=attributes,
+            events=tuple(SpanEvent.from_dict(plain(event)) for event in data.get("events") or ()),
+        )
+
+    def _attributes_as_json(self) -> dict[str, str]:
+        texts = {keys.SPAN_TRACE_ID: f'"{self.trace_id}"', keys.SPAN_TYPE: dumps(self.span_type)}
+        if self.inputs_json is not None:
+            texts[keys.SPAN_INPUTS] = self.inputs_json
+        if self.outputs_json is not None:
+            texts[keys.SPAN_OUTPUTS] = self.outputs_json
+        for key, value in self.own_attributes.items():
+            texts[key] = dumps(value)
+        return texts
+
+
+class LiveSpan(Span):
+    """A span that is still open. Each value is copied and masked at the moment it is set."""
+
+    __slots__ = ()
+
+    def set_inputs(self, inputs: Any) -> None:
+        self.inputs_json = snapshot(inputs)
+
+    def set_outputs(self, outputs: Any) -> None:
+        self.outputs_json = snapshot(outputs)
+
+    def set_attribute(self, key: str, value: Any) -> None:
+        self.set_attributes({key: value})
+
+    def set_attributes(self, attributes: Mapping[str, Any]) -> None:
+        self.own_attributes.update(plain(dict(attributes)))
+
+    def set_span_type(self, span_type: str) -> None:
+        self.span_type = str(span_type)
+
+    def set_status(self, status: SpanStatus | SpanStatusCode | str) -> None:
+        if isinstance(status, SpanStatus):
+            self.status = SpanStatus(status.status_code, clean_text(status.description or ""))
+        else:
+            self.status = SpanStatus(status)  # type: ignore[arg-type]
+
+    def add_event(self, event: SpanEvent) -> None:
+        if not isinstance(self.events, list):
+            self.events = []
+        attributes = plain(event.attributes or {})
+        self.events.append(SpanEvent(clean_text(event.name), event.timestamp or time.time_ns(), attributes))
+
+    def record_exception(self, exception: BaseException | str) -> None:
+        """Mark the span as failed, and keep the exception as an event."""
+        error = Exception(exception) if isinstance(exception, str) else exception
+        self.add_event(SpanEvent.from_exception(error))
+        self.status = SpanStatus(SpanStatusCode.ERROR, failure.describe(error))
+
+    def end(
+        self,
+        outputs: Any = None,
+        attributes: Mapping[str, Any] | None = None,
+        status: SpanStatus | SpanStatusCode | str | None = None,
+        end_time_ns: int | None = None,
+    ) -> None:
+        """Close the span. A second call does nothing."""
+        if self.end_time_ns is not None:
+            return
+        if outputs is not None:
+            self.set_outputs(outputs)
+        if attributes:
+            self.set_attributes(attributes)
+        if status is not None:
+            self.set_status(status)
+        elif self.status is UNSET:
+            self.status = OK
+        self.end_time_ns = end_time_ns or time.time_ns()
+        self._ended()
+
+    def _ended(self) -> None:
+        """Where the tracer takes over."""
+
+
+def _to_base64(hex_id: str) -> str:
+    return binascii.b2a_base64(bytes.fromhex(hex_id), newline=False).decode()
+
+
+def _from_base64(text: str) -> str:
+    return binascii.a2b_base64(text).hex()

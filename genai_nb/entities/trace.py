@@ -1,0 +1,229 @@
+"""One call of an app: its spans, and what has been said about it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from re import Pattern
+from typing import Any, NamedTuple
+
+from genai_nb.entities import keys
+from genai_nb.entities.assessment import Assessment, without_none
+from genai_nb.entities.encoding import clean_strings, clean_text, dumps, loads
+from genai_nb.entities.ids import from_iso, to_iso
+from genai_nb.entities.span import Span
+from genai_nb.exceptions import InvalidInput
+from genai_nb.presenter import Displayable
+
+
+class TraceState(StrEnum):
+    OK = "OK"
+    ERROR = "ERROR"
+    IN_PROGRESS = "IN_PROGRESS"
+    STATE_UNSPECIFIED = "STATE_UNSPECIFIED"
+
+
+class ExperimentLocation(NamedTuple):
+    experiment_id: str
+
+
+class TraceLocation(NamedTuple):
+    mlflow_experiment: ExperimentLocation
+    type: str = "MLFLOW_EXPERIMENT"
+
+
+@dataclass(slots=True)
+class TraceInfo:
+    """Everything about a trace but its spans. Times are in milliseconds."""
+
+    trace_id: str
+    experiment_id: str
+    request_time: int
+    execution_duration: int | None
+    state: TraceState
+    request_preview: str | None = None
+    response_preview: str | None = None
+    client_request_id: str | None = None
+    trace_metadata: dict[str, str] = field(default_factory=dict)
+    tags: dict[str, str] = field(default_factory=dict)
+    assessments: list[Assessment] = field(default_factory=list)
+    """In the order they were made, overridden ones included."""
+
+    request_id = property(lambda self: self.trace_id)
+    timestamp_ms = property(lambda self: self.request_time)
+    execution_time_ms = property(lambda self: self.execution_duration)
+    status = property(lambda self: self.state)
+    request_metadata = property(lambda self: self.trace_metadata)
+
+    @property
+    def name(self) -> str:
+        return self.tags.get(keys.TRACE_NAME, "")
+
+    @property
+    def trace_location(self) -> TraceLocation:
+        return TraceLocation(ExperimentLocation(self.experiment_id))
+
+    @property
+    def token_usage(self) -> dict[str, int] | None:
+        """`input_tokens`, `output_tokens` and `total_tokens` over all model calls, or None when none reported any."""
+        return loads(self.trace_metadata.get(keys.TRACE_USAGE, "null"))
+
+    @property
+    def cost(self) -> dict[str, float] | None:
+        """`input_cost`, `output_cost` and `total_cost` in US dollars, or None when a price is unknown."""
+        return loads(self.trace_metadata.get(keys.TRACE_COST, "null"))
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = {
+            "trace_id": self.trace_id,
+            "trace_location": {"type": "MLFLOW_EXPERIMENT", "mlflow_experiment": {"experiment_id": self.experiment_id}},
+            "request_time": to_iso(self.request_time),
+            "execution_duration_ms": self.execution_duration,
+            "state": str(self.state),
+            "request_preview": self.request_preview,
+            "response_preview": self.response_preview,
+            "client_request_id": self.client_request_id,
+            "trace_metadata": self.trace_metadata,
+            "tags": self.tags,
+            "assessments": [assessment.to_dictionary() for assessment in self.assessments] or None,
+        }
+        return without_none(fields)
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> TraceInfo:
+        return cls(
+            trace_id=data["trace_id"],
+            experiment_id=data.get("trace_location", {}).get("mlflow_experiment", {}).get("experiment_id", "0"),
+            request_time=from_iso(data["request_time"]),
+            execution_duration=data.get("execution_duration_ms"),
+            state=TraceState(data["state"]),
+            request_preview=data.get("request_preview") and clean_text(data["request_preview"]),
+            response_preview=data.get("response_preview") and clean_text(data["response_preview"]),
+            client_request_id=data.get("client_request_id"),
+            trace_metadata=clean_strings(data.get("trace_metadata") or {}),
+            tags=clean_strings(data.get("tags") or {}),
+            assessments=[Assessment.from_dictionary(item) for item in data.get("assessments") or ()],
+        )
+
+
+@dataclass(slots=True)
+class TraceData:
+    """The spans of a trace, in the order they started."""
+
+    spans: list[Span] = field(default_factory=list)
+
+    @property
+    def root(self) -> Span | None:
+        for span in self.spans:
+            if span.parent_id is None:
+                return span
+        return None
+
+    @property
+    def request(self) -> str | None:
+        """The root span's inputs, as JSON text."""
+        return root.inputs_json if (root := self.root) else None
+
+    @property
+    def response(self) -> str | None:
+        """The root span's outputs, as JSON text."""
+        return root.outputs_json if (root := self.root) else None
+
+    @property
+    def intermediate_outputs(self) -> dict[str, Any]:
+        """The outputs of the spans below the root, by span name."""
+        return {span.name: span.outputs for span in self.spans if span.parent_id and span.outputs_json is not None}
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"spans": [span.to_dict() for span in self.spans]}
+
+
+@dataclass(slots=True, repr=False)
+class Trace(Displayable):
+    """One call of an app. As the last value of a cell it shows its spans, feedback and expectations."""
+
+    info: TraceInfo
+    data: TraceData
+
+    def __repr__(self) -> str:
+        return f"Trace(trace_id={self.trace_id!r}, name={self.info.name!r}, state={str(self.info.state)!r})"
+
+    @property
+    def trace_id(self) -> str:
+        return self.info.trace_id
+
+    @property
+    def inputs(self) -> Any:
+        return root.inputs if (root := self.data.root) else None
+
+    @property
+    def outputs(self) -> Any:
+        return root.outputs if (root := self.data.root) else None
+
+    @property
+    def expectations(self) -> dict[str, Any]:
+        """The current expectations of the whole trace, by name."""
+        whole = (None, root.span_id if (root := self.data.root) else None)
+        return {item.name: item.value for item in self.search_assessments(type="expectation") if item.span_id in whole}
+
+    def search_spans(
+        self, span_type: str | None = None, name: str | Pattern[str] | None = None, span_id: str | None = None
+    ) -> list[Span]:
+        """The spans that match every argument given. `name` may be a compiled regular expression."""
+        return [
+            span
+            for span in self.data.spans
+            if span_type in (None, span.span_type)
+            and span_id in (None, span.span_id)
+            and (name.search(span.name) if isinstance(name, Pattern) else name in (None, span.name))
+        ]
+
+    def search_assessments(
+        self, name: str | None = None, *, span_id: str | None = None, all: bool = False, type: str | None = None
+    ) -> list[Assessment]:
+        """The matching assessments. `type` is "feedback" or "expectation"; `all=True` includes overridden ones."""
+        if type not in (None, "feedback", "expectation"):
+            raise InvalidInput(f"`type` must be 'feedback' or 'expectation', not {type!r}.")
+        return [
+            item
+            for item in self.info.assessments
+            if (all or item.valid)
+            and name in (None, item.name)
+            and span_id in (None, item.span_id)
+            and type in (None, item.kind)
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        """MLflow's JSON form."""
+        return {"info": self.info.to_dict(), "data": self.data.to_dict()}
+
+    def to_json(self, pretty: bool = False) -> str:
+        return json.dumps(self.to_dict(), indent=2, ensure_ascii=False) if pretty else dumps(self.to_dict())
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> Trace:
+        try:
+            spans = [Span.from_dict(span) for span in data["data"].get("spans") or ()]
+            return cls(TraceInfo.from_dict(data["info"]), TraceData(spans))
+        except KeyError as error:
+            raise InvalidInput(f"This is not a trace in MLflow's JSON form: the field {error} is missing.") from None
+        except (TypeError, ValueError, AttributeError) as error:
+            raise InvalidInput(f"This is not a trace in MLflow's JSON form: {error}") from None
+
+    @classmethod
+    def from_json(cls, text: str) -> Trace:
+        try:
+            data = loads(text)
+        except (ValueError, RecursionError) as error:
+            raise InvalidInput(f"This is not the JSON text of a trace: {error}") from None
+        return cls.from_dict(data)
+
+
+class TraceList(list[Trace], Displayable):
+    """A list of traces, which a notebook shows as a table."""
+
+    def __getitem__(self, index: Any) -> Any:
+        found = super().__getitem__(index)
+        return TraceList(found) if isinstance(index, slice) else found

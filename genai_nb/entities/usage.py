@@ -1,0 +1,45 @@
+"""Tokens and cost of a whole trace, counting each model call once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from genai_nb.entities import keys
+from genai_nb.entities.span import Span
+
+
+def totals(spans: Sequence[Span]) -> tuple[dict[str, Any] | None, dict[str, Any] | None]:
+    """The summed usage and cost. Either is None when unknown; one call without a price makes the cost unknown."""
+    reporting = [span for span in spans if span.own_attributes and _reports(span)]
+    if not reporting:
+        return None, None
+    calls = _innermost(reporting, spans)
+    usages = [span.token_usage for span in calls if isinstance(span.token_usage, dict)]
+    costs = [span.llm_cost for span in calls if isinstance(span.llm_cost, dict)]
+    return _add(usages) or None, _add(costs) if len(costs) == len(calls) else None
+
+
+def _reports(span: Span) -> bool:
+    return any(isinstance(span.own_attributes.get(key), dict) for key in (keys.SPAN_USAGE, keys.SPAN_COST))
+
+
+def _innermost(reporting: list[Span], spans: Sequence[Span]) -> list[Span]:
+    """Leave out the spans, such as an agent's, that repeat what their descendants report."""
+    parents = {span.span_id: span.parent_id for span in spans}
+    enclosing: set[str] = set()
+    for span in reporting:
+        ancestor = span.parent_id
+        while ancestor and ancestor not in enclosing:
+            enclosing.add(ancestor)
+            ancestor = parents.get(ancestor)
+    return [span for span in reporting if span.span_id not in enclosing]
+
+
+def _add(amounts: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    total: dict[str, Any] = {}
+    for amount in amounts:
+        for name, value in amount.items():
+            if isinstance(value, int | float):
+                total[name] = total.get(name, 0) + value
+    return total

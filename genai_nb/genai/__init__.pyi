@@ -1,0 +1,3 @@
+from . import scorers as scorers
+from .scorers.base import Scorer as Scorer
+from .scorers.base import scorer as scorer

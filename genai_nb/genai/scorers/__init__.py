@@ -1,0 +1,5 @@
+"""Scorers: your own, through `@scorer` or `Scorer`, and the built-in ones. They are listed in `__init__.pyi`."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

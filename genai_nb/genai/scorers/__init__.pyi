@@ -1,0 +1,2 @@
+from .base import Scorer as Scorer
+from .base import scorer as scorer

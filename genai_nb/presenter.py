@@ -1,0 +1,45 @@
+"""The one door from the lower packages to the views, so that nothing imports upward."""
+
+from __future__ import annotations
+
+import importlib
+from contextlib import AbstractContextManager
+from typing import Any, Protocol, cast
+
+
+class Presenter(Protocol):
+    """What the views do for everyone else. Each method picks its view by the type of `subject`."""
+
+    def mimebundle(self, subject: object) -> dict[str, Any]:
+        """The notebook output of `subject`: a live widget, with static HTML and plain text beside it."""
+
+    def progress(self, job: Any) -> AbstractContextManager[object]:
+        """Show how far an `EvaluationJob` is while the block waits for it."""
+
+    def plot(self, subject: object, kind: str | None, **options: Any) -> Any:
+        """A plotly figure."""
+
+    def html(self, subject: object) -> str:
+        """A self-contained page."""
+
+
+_module = ""
+
+
+def bind(module: str) -> None:
+    """Name the module that implements `Presenter`. It is imported when something is first shown."""
+    global _module
+    _module = module
+
+
+def current() -> Presenter:
+    return cast(Presenter, importlib.import_module(_module))
+
+
+class Displayable:
+    """Gives a class its view when it is the last value of a notebook cell."""
+
+    __slots__ = ()
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, Any]:
+        return current().mimebundle(self)

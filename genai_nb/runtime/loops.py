@@ -1,0 +1,177 @@
+"""Runs users' coroutines on the loop where their clients and locks live, while the work itself is in threads."""
+
+from __future__ import annotations
+
+import asyncio
+import concurrent.futures
+import contextlib
+import contextvars
+import functools
+import inspect
+import os
+import signal
+import threading
+from collections.abc import Awaitable, Iterator
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class Home:
+    """The event loop of whoever started a job: the kernel's in a notebook, else one long-lived background loop."""
+
+    def __init__(self) -> None:
+        self._loop = _running_loop()
+        self._needed = False
+        self._wake = threading.Event()
+        self._pending: set[concurrent.futures.Future[Any]] = set()
+
+    def run(self, awaitable: Awaitable[T], timeout: float | None = None) -> T:
+        """From a worker thread: await on the home loop, in this thread's context, and return the result."""
+        future = asyncio.run_coroutine_threadsafe(_guarded(awaitable, timeout), self._loop or _background_loop())
+        self._pending.add(future)
+        if not self._needed:
+            self._needed = True
+            self._wake.set()
+        try:
+            value, error = future.result()
+        finally:
+            self._pending.discard(future)
+        if error is not None:
+            raise error
+        return value  # type: ignore[return-value]
+
+    def cancel(self) -> None:
+        """Cancel the coroutines that are still running."""
+        for future in list(self._pending):
+            future.cancel()
+
+    def wait(self, future: concurrent.futures.Future[Any]) -> None:
+        """Block until `future` is done. If that blocks the home loop while a coroutine needs it, keep it turning."""
+        future.add_done_callback(lambda _: self._wake.set())
+        blocks_home = self._loop is not None and self._loop is _running_loop()
+        while not future.done():
+            if blocks_home and self._needed:
+                _pump(asyncio.get_running_loop(), future)
+            elif self._wake.wait(0.1):  # in slices, because Windows delivers no interrupt during a wait
+                self._wake.clear()
+
+    def avoid_unless_reentrant(self) -> None:
+        """For a caller about to block: a loop that cannot be pumped (uvloop) gives way to the background one."""
+        if not isinstance(self._loop, asyncio.BaseEventLoop):
+            self._loop = None
+
+
+current_home: contextvars.ContextVar[Home | None] = contextvars.ContextVar("genai_nb_home", default=None)
+
+
+def resolve(value: Any, timeout: float | None = None) -> Any:
+    """`value`, or its result if it is awaitable. For sync code that calls a function which may be async."""
+    if not inspect.isawaitable(value):
+        return value
+    if (loop := _running_loop()) is not None:
+        with _reentrant(loop):
+            return loop.run_until_complete(value)
+    return (current_home.get() or Home()).run(value, timeout)
+
+
+async def _guarded(awaitable: Awaitable[T], timeout: float | None) -> tuple[T | None, BaseException | None]:
+    """The outcome as a value, since a `SystemExit` that leaves a task takes the kernel's loop down with it."""
+    try:
+        return await (asyncio.wait_for(awaitable, timeout) if timeout else awaitable), None
+    except (Exception, SystemExit) as error:
+        return None, error
+
+
+def _running_loop() -> asyncio.AbstractEventLoop | None:
+    return asyncio._get_running_loop()
+
+
+_starting = threading.Lock()
+
+
+def _background_loop() -> asyncio.AbstractEventLoop:
+    with _starting:
+        return _start_loop(os.getpid())
+
+
+@functools.cache
+def _start_loop(pid: int) -> asyncio.AbstractEventLoop:
+    """One loop for each process, as a forked child has none of its parent's threads."""
+    loop = asyncio.new_event_loop()
+    thread = threading.Thread(target=loop.run_forever, name="genai_nb-loop", daemon=True)
+    contextvars.Context().run(thread.start)
+    return loop
+
+
+def _pump(loop: asyncio.AbstractEventLoop, future: concurrent.futures.Future[Any]) -> None:
+    done = loop.create_future()
+
+    def finish(*_: object) -> None:
+        loop.call_soon_threadsafe(lambda: done.done() or done.set_result(None), context=contextvars.Context())
+
+    future.add_done_callback(finish)
+    with _reentrant(loop), _interrupt_deferred(finish):
+        loop.run_until_complete(done)
+
+
+@contextlib.contextmanager
+def _interrupt_deferred(on_interrupt: Any) -> Iterator[None]:
+    """Raise an interrupt after the block. Raised inside someone's task, it would kill the kernel."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    interrupted = False
+
+    def handle(*_: object) -> None:
+        nonlocal interrupted
+        if interrupted:  # the second one breaks into a coroutine that never yields
+            raise KeyboardInterrupt
+        interrupted = True
+        on_interrupt()
+
+    previous = signal.signal(signal.SIGINT, handle)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    if interrupted:
+        raise KeyboardInterrupt
+
+
+@contextlib.contextmanager
+def _reentrant(loop: asyncio.AbstractEventLoop) -> Iterator[None]:
+    """Let a running loop be run again from inside one of its own callbacks."""
+    import nest_asyncio2
+
+    if not hasattr(loop, "_nest_patched"):
+        nest_asyncio2.apply(loop)
+    if hasattr(loop, "_nest_asyncio2"):
+        yield
+        return
+
+    # The user applied the original nest_asyncio. It runs callbacks whose context is already entered, which loses
+    # them and hangs "Run All" on ipykernel 7. They are set aside here until the nested run is over.
+    set_aside: list[asyncio.Handle] = []
+    run_handle = asyncio.Handle._run
+
+    def run_if_free(handle: Any) -> None:
+        if handle._loop is loop and _is_entered(handle._context):
+            set_aside.append(handle)
+        else:
+            run_handle(handle)
+
+    asyncio.Handle._run = run_if_free  # type: ignore[method-assign,assignment]
+    try:
+        yield
+    finally:
+        asyncio.Handle._run = run_handle  # type: ignore[method-assign]
+        loop._ready.extend(set_aside)  # type: ignore[attr-defined]
+
+
+def _is_entered(context: contextvars.Context) -> bool:
+    try:
+        context.run(bool)
+    except RuntimeError:
+        return True
+    return False
