@@ -1,0 +1,108 @@
+"""The records of an evaluation: its scorers, each row's value of each score, and a score's summary."""
+
+from __future__ import annotations
+
+from collections.abc import Set
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+PENDING = "pending"
+SCORED = "scored"
+ERROR = "error"
+SKIPPED = "skipped"
+APP_ERROR = "app_error"
+STATES = (PENDING, SCORED, ERROR, SKIPPED, APP_ERROR)
+
+ScoreKind = Literal["pass_fail", "number", "label"]
+
+
+class Cell(NamedTuple):
+    """One row's value of one score, after people's labels have been taken into account."""
+
+    state: str
+    value: str | None = None
+    """JSON text; a list where the scorer gave several values under one name."""
+    number: float | None = None
+    """What it counts as in a mean: 1 or 0 for a bool or yes/no, the mean of several values, None for other text."""
+    passed: float | None = None
+    """The share of its values that pass. None unless they are bools or yes/no, or the scorer has a `pass_if`."""
+    weight: int = 1
+    """How many values it holds."""
+    human: int = 0
+    disputed: int = 0
+    note: str | None = None
+    """Why the scorer failed or skipped the row."""
+
+
+@dataclass(slots=True)
+class ScorerInfo:
+    """What a run remembers of a scorer. It holds no code."""
+
+    name: str
+    definition: dict[str, Any] = field(default_factory=dict)
+    description: str | None = None
+    aggregations: list[str] = field(default_factory=lambda: ["mean"])
+    greater_is_better: bool | None = None
+    value_range: list[float] | None = None
+    has_pass_if: bool = False
+    expectations_read: list[str] | None = None
+    """None if it takes no expectations. Empty, or holding "*", if it may depend on any of them."""
+    spent: dict[str, Any] = field(default_factory=dict)
+    """The calls, tokens and cost of its judges."""
+
+    def depends_on(self, expectation_names: Set[str]) -> bool:
+        read = self.expectations_read
+        if read is None or not expectation_names:
+            return False
+        return not read or "*" in read or not expectation_names.isdisjoint(read)
+
+
+@dataclass(slots=True)
+class ScoreSummary:
+    """One score over a run, or over a slice of it. The counts are of calls, so a repeated row adds several."""
+
+    name: str
+    scorer: str
+    kind: ScoreKind
+    greater_is_better: bool | None
+    mean: float | None = None
+    """For a pass/fail score, the share that passes; or the share that is true, where lower is better."""
+    low: float | None = None
+    high: float | None = None
+    n: int = 0
+    """The rows behind the mean, with a row's repeats as one."""
+    scored: int = 0
+    errors: int = 0
+    skipped: int = 0
+    app_errors: int = 0
+    counts_app_errors: bool = False
+    """Whether the mean takes a crashed row as the worst value. If not, it covers the scored rows only."""
+    passes: int = 0
+    fails: int = 0
+    """Scored rows that did not pass. App errors come on top."""
+    human: int = 0
+    disputed: int = 0
+    stale: int = 0
+    flaky: int = 0
+    """Rows whose repeats disagree."""
+    minimum: float | None = None
+    maximum: float | None = None
+    histogram: list[int] = field(default_factory=list)
+    """Counts in equal steps from `minimum` to `maximum`."""
+    labels: dict[str, int] = field(default_factory=dict)
+    """For a score whose values are text: the commonest, with their counts."""
+    metrics: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Evaluation:
+    """What makes a run an evaluation."""
+
+    key: int
+    """The run's key in the store."""
+    run_id: str
+    size: int
+    """Rows of data times repeats, whether finished or not."""
+    repeats: int
+    details: dict[str, Any]
+    scorers: dict[str, ScorerInfo]

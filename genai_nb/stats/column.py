@@ -1,0 +1,172 @@
+"""One score over all the rows of a run, as arrays, and what each row counts as."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from genai_nb.entities.scores import APP_ERROR, ERROR, SCORED, STATES, ScoreKind, ScorerInfo, ScoreSummary
+from genai_nb.stats.intervals import Floats, mean_interval, wilson
+
+Mask = NDArray[np.bool_]
+FIELDS = ("state", "number", "passed", "weight", "human", "disputed", "stale")
+HISTOGRAM_BINS = 12
+
+AGGREGATIONS: dict[str, Callable[[Floats], Any]] = {
+    "mean": np.mean,
+    "min": np.min,
+    "max": np.max,
+    "median": np.median,
+    "variance": np.var,
+    "p90": lambda values: np.percentile(values, 90),
+}
+
+
+@dataclass(frozen=True)
+class Column:
+    """Each array has one entry for each position in the run; the repeats of a row are neighbours."""
+
+    name: str
+    scorer: ScorerInfo
+    repeats: int
+    data: Floats
+    """One line for each of `FIELDS`. `state` is an index into `STATES`, and a missing number is NaN."""
+    several: Mapping[int, list[float]] = field(default_factory=dict)
+    """The separate numbers of the cells that hold more than one."""
+
+    def __getitem__(self, name: str) -> Floats:
+        return self.data[FIELDS.index(name)]
+
+    def in_state(self, state: str) -> Mask:
+        return self["state"] == STATES.index(state)
+
+    @cached_property
+    def kind(self) -> ScoreKind:
+        """Pass/fail for bools, yes/no, a `pass_if`, or nothing but 0 and 1; a label where no value is a number."""
+        if self.scorer.has_pass_if:
+            return "pass_fail"
+        numeric = ~np.isnan(self["number"])
+        if not numeric.any():
+            return "label"
+        verdicts = ~np.isnan(self["passed"])
+        others = self["number"][numeric & ~verdicts]
+        # A latency or a cost that happens to be 0 everywhere is still a number.
+        may_be_binary = self.scorer.greater_is_better is not False and self.scorer.value_range in (None, [0, 1])
+        binary = bool(((others == 0) | (others == 1)).all()) and (may_be_binary or bool(verdicts.any()))
+        return "pass_fail" if binary else "number"
+
+    @property
+    def greater_is_better(self) -> bool | None:
+        if self.kind == "pass_fail":
+            return self.scorer.has_pass_if or self.scorer.greater_is_better is not False
+        return self.scorer.greater_is_better
+
+    @property
+    def bounds(self) -> list[float] | None:
+        return [0.0, 1.0] if self.kind == "pass_fail" else self.scorer.value_range
+
+    @property
+    def worst(self) -> float | None:
+        """What a row on which the app crashed counts as, where that can be known."""
+        if self.kind == "label" or not self.bounds:
+            return None
+        return float(self.bounds[self.greater_is_better is False])
+
+    @cached_property
+    def _own_grades(self) -> Floats:
+        return self["passed" if self.scorer.has_pass_if else "number"]
+
+    @cached_property
+    def errors(self) -> Mask:
+        """Scorer errors, and verdicts such as "maybe" among yes and no, which must not drop out of a mean unseen."""
+        if self.kind == "label":
+            return self.in_state(ERROR)
+        return self.in_state(ERROR) | (self.in_state(SCORED) & np.isnan(self._own_grades))
+
+    @cached_property
+    def grades(self) -> Floats:
+        """What each position counts as in a mean, or NaN where it does not count."""
+        if self.worst is None:
+            return self._own_grades
+        return np.where(self.in_state(APP_ERROR), self.worst, self._own_grades)
+
+    @cached_property
+    def passes(self) -> Mask:
+        return (self._own_grades == float(bool(self.greater_is_better))) & (self.kind == "pass_fail")
+
+    @cached_property
+    def fails(self) -> Mask:
+        """The scored positions of a pass/fail score that did not pass."""
+        return ~np.isnan(self._own_grades) & ~self.passes & (self.kind == "pass_fail")
+
+    def by_row(self, values: Floats) -> Floats:
+        """The mean of each row's repeats, leaving out NaN."""
+        if self.repeats == 1:
+            return values
+        table = values.reshape(-1, self.repeats)
+        counts = (~np.isnan(table)).sum(axis=1)
+        return np.nansum(table, axis=1) / np.where(counts, counts, np.nan)
+
+    @cached_property
+    def flaky(self) -> Mask:
+        """For each row of data, whether its repeats disagree."""
+        table = self.grades.reshape(-1, self.repeats)
+        return np.fmax.reduce(table, axis=1) > np.fmin.reduce(table, axis=1)
+
+    def take(self, positions: NDArray[np.intp]) -> Column:
+        """These positions, whole rows only, read as the same kind of score."""
+        part = Column(self.name, self.scorer, self.repeats, self.data[:, positions])
+        part.__dict__["kind"] = self.kind
+        return part
+
+    def numbers(self) -> Floats:
+        """What aggregations see: every value separately. With a `pass_if`, the scorer's own numbers."""
+        values = (self["number"] if self.scorer.has_pass_if else self.grades).copy()
+        values[list(self.several)] = np.nan
+        return np.concatenate([values[~np.isnan(values)], *self.several.values()])
+
+    def summarize(self) -> ScoreSummary:
+        errors = int(self.errors.sum())
+        summary = ScoreSummary(
+            self.name,
+            self.scorer.name,
+            self.kind,
+            self.greater_is_better,
+            scored=int((self.in_state(SCORED) & ~self.errors).sum()),
+            errors=errors,
+            skipped=int(self.in_state("skipped").sum()),
+            app_errors=int(self.in_state(APP_ERROR).sum()),
+            counts_app_errors=self.worst is not None,
+            passes=int(self.passes.sum()),
+            fails=int(self.fails.sum()),
+            human=int(self["human"].sum()),
+            disputed=int(self["disputed"].sum()),
+            stale=int(self["stale"].sum()),
+            flaky=int(self.flaky.sum()) if self.repeats > 1 else 0,
+        )
+        if self.kind == "label":
+            summary.n = int(self.in_state(SCORED).reshape(-1, self.repeats).any(axis=1).sum())
+        elif not np.isnan(self.grades).all():
+            self._describe(summary)
+        return summary
+
+    def _describe(self, summary: ScoreSummary) -> None:
+        rows = self.by_row(self.grades)
+        counted = ~np.isnan(rows)
+        values = rows[counted]
+        weights = self.by_row(np.where(np.isnan(self.grades), np.nan, self["weight"]))[counted]
+        summary.n = len(values)
+        summary.mean = float(np.average(values, weights=weights))
+        if self.kind == "pass_fail":
+            summary.low, summary.high = wilson(summary.mean, summary.n)
+            return
+        summary.low, summary.high = mean_interval(values, weights, self.bounds)
+        summary.minimum, summary.maximum = float(values.min()), float(values.max())
+        width = (summary.maximum - summary.minimum) or 1.0
+        bins = np.minimum((values - summary.minimum) / width * HISTOGRAM_BINS, HISTOGRAM_BINS - 1).astype(int)
+        summary.histogram = np.bincount(bins, minlength=HISTOGRAM_BINS).tolist()

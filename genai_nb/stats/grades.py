@@ -1,0 +1,100 @@
+"""What a value counts as, and whose value counts."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from genai_nb.entities.content import shorten
+from genai_nb.entities.encoding import dumps
+from genai_nb.entities.scores import ERROR, SCORED, Cell
+
+_YES_NO = {"yes": 1.0, "no": 0.0}
+
+
+class Verdict(NamedTuple):
+    """One piece of feedback, as far as grading needs it."""
+
+    value: Any
+    passed: bool | None = None
+    """What the scorer's `pass_if` made of the value."""
+    error: str | None = None
+    assessment_id: str | None = None
+    author: str | None = None
+    overrides: str | None = None
+
+
+def as_number(value: object) -> float | None:
+    """1 or 0 for a bool or yes/no, a number as it is, and None for anything else."""
+    if isinstance(value, str):
+        return _YES_NO.get(value.strip().lower())
+    return float(value) if isinstance(value, int | float) else None
+
+
+def scored(verdict: Verdict) -> Cell:
+    number = as_number(verdict.value)
+    if verdict.passed is not None:
+        return Cell(SCORED, dumps(verdict.value), number, float(verdict.passed))
+    return Cell(SCORED, dumps(verdict.value), number, number if isinstance(verdict.value, bool | str) else None)
+
+
+def combine(verdicts: Sequence[Verdict], labels: Sequence[Verdict] = ()) -> Cell | None:
+    """A row's cell from its scorer's verdicts and people's labels, oldest first. None when there is neither.
+
+    People outrank the scorer. Each one's latest label counts, by majority, or by mean for numbers.
+    A tie leaves the scorer's verdict and marks the cell disputed.
+    """
+    if not labels:
+        return _together(verdicts)
+    if len(verdicts) > 1 and {label.overrides for label in labels} <= {verdict.assessment_id for verdict in verdicts}:
+        # Each label corrects one of several values, such as the relevance of one document.
+        corrected = [
+            _majority([label for label in labels if label.overrides == verdict.assessment_id]) or verdict
+            for verdict in verdicts
+        ]
+        cell = _together(corrected)
+        return cell and cell._replace(human=1)
+    graded = any(as_number(verdict.value) not in (None, 0, 1) for verdict in verdicts)
+    if winner := _majority(labels, graded=graded):
+        return scored(winner)._replace(human=1)
+    return (_together(verdicts) or Cell("skipped"))._replace(disputed=1)
+
+
+def _together(verdicts: Sequence[Verdict]) -> Cell | None:
+    for verdict in verdicts:
+        if verdict.error:
+            return Cell(ERROR, note=shorten(verdict.error, 300))
+    cells = [scored(verdict) for verdict in verdicts if verdict.value is not None]
+    if len(cells) < 2:
+        return cells[0] if cells else None
+    values = dumps([verdict.value for verdict in verdicts if verdict.value is not None])
+    number, passed = _mean([cell.number for cell in cells]), _mean([cell.passed for cell in cells])
+    return Cell(SCORED, values, number, passed, weight=len(cells))
+
+
+def _mean(values: list[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if len(known) == len(values) else None
+
+
+def _majority(labels: Sequence[Verdict], *, graded: bool = False) -> Verdict | None:
+    latest = list({label.author: label for label in labels}.values())
+    if len(latest) < 2:
+        return latest[0] if latest else None
+    values = [label.value for label in latest]
+    if all(type(value) in (int, float) for value in values) and (graded or not set(values) <= {0, 1}):
+        outcomes = {label.passed for label in latest}
+        if len(outcomes) == 1:
+            return Verdict(fmean(values), outcomes.pop())
+    votes = [_vote(label) for label in latest]
+    (best, count), *others = Counter(votes).most_common(2)
+    return None if others and others[0][1] == count else latest[votes.index(best)]
+
+
+def _vote(label: Verdict) -> object:
+    if label.passed is not None:
+        return float(label.passed)
+    number = as_number(label.value)
+    return dumps(label.value) if number is None else number

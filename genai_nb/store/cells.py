@@ -1,0 +1,127 @@
+"""Keeps each run's cells in step with the assessments that they are derived from."""
+
+from __future__ import annotations
+
+import contextlib
+import sqlite3
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from genai_nb.entities.encoding import dumps, loads
+from genai_nb.entities.scores import APP_ERROR, PENDING, SKIPPED, Cell, ScorerInfo
+from genai_nb.stats.grades import Verdict, combine
+from genai_nb.store.assessment_rows import VISIBLE
+from genai_nb.store.sql import scalar
+
+_WHOLE_TRACE = (
+    "(a.span_id IS NULL OR a.span_id IN (SELECT span_id FROM spans WHERE trace = a.trace AND parent_id IS NULL))"
+)
+
+
+@contextlib.contextmanager
+def following_edits(db: sqlite3.Connection, trace: int) -> Iterator[None]:
+    """Update every run that holds the trace with what the block does to its assessments."""
+    rows = db.execute("SELECT run, position FROM run_rows WHERE trace = ?", [trace]).fetchall()
+    before = [expectations(db, trace, run, position) for run, position in rows]
+    yield
+    for (run, position), earlier in zip(rows, before, strict=True):
+        refresh(db, trace, run, position)
+        mark_stale(db, trace, run, position, earlier)
+
+
+def expectations(db: sqlite3.Connection, trace: int, run: int, position: int) -> dict[str, Any]:
+    """A row's expectations: the latest of each name, leaving out those that came with a later run's data."""
+    rows = db.execute(
+        f"SELECT name, value FROM assessments a WHERE trace = ? AND kind = 'expectation' AND {VISIBLE}"
+        f" AND (run IS NULL OR run < ? OR (run = ? AND position = ?)) AND {_WHOLE_TRACE} ORDER BY id",
+        (trace, run, run, position),
+    )
+    return {name: loads(value) for name, value in rows}
+
+
+def refresh(db: sqlite3.Connection, trace: int, run: int, position: int) -> None:
+    """Work out one row's cells again from its scorers' verdicts and people's labels."""
+    crashed = scalar(db, "SELECT error IS NOT NULL FROM run_rows WHERE run = ? AND position = ?", run, position)
+    verdicts, labels = _feedback(db, trace, run, position)
+    cells = db.execute(
+        f"SELECT s.id, s.name, s.scorer, {', '.join(Cell._fields)} FROM run_scores s"
+        " JOIN cells c ON c.score = s.id AND c.position = ? WHERE s.run = ? AND c.state != ?",
+        (position, run, PENDING),
+    ).fetchall()
+    for score, name, scorer, *stored in cells:
+        old = Cell._make(stored)
+        own = verdicts.get(name) or [verdict for verdict in verdicts.get(scorer, ()) if verdict.error]
+        people = labels.get(name, [])
+        if people and scorer_info(db, run, scorer).has_pass_if:
+            people = [_with_known_outcome(db, score, label) for label in people]
+        new = combine(own, people) or Cell(APP_ERROR if crashed else SKIPPED)
+        new = new._replace(note=new.note or old.note)
+        if new != old:
+            settings = ", ".join(f"{column} = ?" for column in Cell._fields)
+            db.execute(
+                f"UPDATE cells SET {settings}, revision = ? WHERE score = ? AND position = ?",
+                (*new, next_revision(db, score), score, position),
+            )
+
+
+def mark_stale(
+    db: sqlite3.Connection, trace: int, run: int, position: int, before: Mapping[str, Any], scorer: str | None = None
+) -> None:
+    """Mark the cells that read an expectation which has changed, and clear the mark where it has changed back."""
+    now = expectations(db, trace, run, position)
+    if dumps(now) == dumps(before):
+        return
+    cells = db.execute(
+        "SELECT s.id, s.scorer, c.stale FROM run_scores s JOIN cells c ON c.score = s.id AND c.position = ?"
+        " JOIN run_rows r ON r.run = s.run AND r.position = c.position"
+        " WHERE s.run = ? AND s.scorer = coalesce(?, s.scorer) AND r.error IS NULL AND c.state != ?",
+        (position, run, scorer, PENDING),
+    ).fetchall()
+    for score, owner, mark in cells:
+        scored_against = before if mark is None else loads(mark)
+        changed = {name for name in {*now, *scored_against} if dumps(now.get(name)) != dumps(scored_against.get(name))}
+        stale = dumps(scored_against) if scorer_info(db, run, owner).depends_on(changed) else None
+        if stale != mark:
+            db.execute(
+                "UPDATE cells SET stale = ?, revision = ? WHERE score = ? AND position = ?",
+                (stale, next_revision(db, score), score, position),
+            )
+
+
+def next_revision(db: sqlite3.Connection, score: int) -> int:
+    db.execute("UPDATE run_scores SET revision = revision + 1 WHERE id = ?", [score])
+    return scalar(db, "SELECT revision FROM run_scores WHERE id = ?", score)
+
+
+def scorer_info(db: sqlite3.Connection, run: int, name: str) -> ScorerInfo:
+    return ScorerInfo(**loads(scalar(db, "SELECT settings FROM run_scorers WHERE run = ? AND name = ?", run, name)))
+
+
+def _feedback(
+    db: sqlite3.Connection, trace: int, run: int, position: int
+) -> tuple[dict[str, list[Verdict]], dict[str, list[Verdict]]]:
+    """By name: what the run's scorers said about the row, and what people say about its trace."""
+    verdicts: dict[str, list[Verdict]] = {}
+    labels: dict[str, list[Verdict]] = {}
+    rows = db.execute(
+        "SELECT run, name, value, passed, error, assessment_id, source_id, overrides FROM assessments a"
+        " WHERE trace = ? AND kind = 'feedback' AND ((run = ? AND position = ? AND status IN ('valid', 'overridden'))"
+        " OR (run IS NULL AND source_type = 'HUMAN' AND status = 'valid' AND error IS NULL AND value != 'null'"
+        f" AND (overrides IS NOT NULL OR {_WHOLE_TRACE}))) ORDER BY updated_ms, id",
+        (trace, run, position),
+    )
+    for by_run, name, value, passed, error, *identity in rows:
+        failure = error and (loads(error)["error_message"] or loads(error)["error_code"])
+        verdict = Verdict(loads(value), None if passed is None else bool(passed), failure, *identity)
+        (labels if by_run is None else verdicts).setdefault(name, []).append(verdict)
+    return verdicts, labels
+
+
+def _with_known_outcome(db: sqlite3.Connection, score: int, label: Verdict) -> Verdict:
+    """`pass_if` is code, so a later process does not have it; what it made of the same value elsewhere stands in."""
+    if label.passed is not None:
+        return label
+    known = scalar(
+        db, "SELECT passed FROM cells WHERE score = ? AND value = ? AND NOT human", score, dumps(label.value)
+    )
+    return label if known is None else label._replace(passed=bool(known))

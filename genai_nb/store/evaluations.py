@@ -1,0 +1,165 @@
+"""An evaluation run's own record, and the reading of its rows."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+from genai_nb.entities import Trace
+from genai_nb.entities.encoding import dumps, loads, snapshot
+from genai_nb.entities.scores import Cell, Evaluation, ScorerInfo
+from genai_nb.exceptions import NotFound
+from genai_nb.store import cells, runs, traces
+from genai_nb.store.database import Store
+from genai_nb.store.sql import IN_LIST, scalar
+from genai_nb.store.summaries import SHOWN
+
+
+class RowKey(NamedTuple):
+    """A finished row's place and identity, which is all that pairing and resuming need."""
+
+    position: int
+    inputs_hash: int
+    record_id: str | None
+    error: str | None
+
+
+@dataclass(slots=True)
+class StoredRow:
+    """One call of an evaluation, with everything about it."""
+
+    position: int
+    trace: Trace
+    expectations: dict[str, Any]
+    tags: dict[str, str]
+    record_id: str | None
+    error: str | None
+    cells: dict[str, Cell]
+    stale: set[str]
+
+
+def save(store: Store, run_id: str, size: int, repeats: int, details: Mapping[str, Any]) -> int:
+    """Make a run an evaluation, or change the size and add to the details of one that is. Returns its key."""
+    with store.write() as db:
+        run = runs.require_key(db, run_id)
+        db.execute(
+            "INSERT INTO evaluations VALUES (?, ?, ?, '{}') ON CONFLICT (run) DO UPDATE SET size = excluded.size",
+            (run, size, repeats),
+        )
+        update_details(store, run, details)
+        return run
+
+
+def update_details(store: Store, run: int, details: Mapping[str, Any]) -> None:
+    with store.write() as db:
+        merged = loads(scalar(db, "SELECT details FROM evaluations WHERE run = ?", run)) | loads(snapshot(details))
+        db.execute("UPDATE evaluations SET details = ? WHERE run = ?", (dumps(merged), run))
+
+
+def save_scorers(store: Store, run: int, scorers: Iterable[ScorerInfo]) -> None:
+    with store.write() as db:
+        for info in scorers:
+            db.execute(
+                "INSERT INTO run_scorers VALUES (?, ?, ?) ON CONFLICT (run, name) DO UPDATE SET settings = ?3",
+                (run, info.name, dumps(asdict(info))),
+            )
+            db.execute("INSERT OR IGNORE INTO run_scores (run, name, scorer) VALUES (?1, ?2, ?2)", (run, info.name))
+            db.execute("UPDATE run_scores SET revision = revision + 1 WHERE run = ? AND scorer = ?", (run, info.name))
+
+
+def find(store: Store, run_id: str) -> Evaluation | None:
+    with store.read() as db:
+        sql = "SELECT run, size, repeats, details FROM evaluations JOIN runs ON runs.id = run WHERE run_id = ?"
+        if (row := db.execute(sql, [run_id]).fetchone()) is None:
+            return None
+        run, size, repeats, details = row
+        rows = db.execute("SELECT name, settings FROM run_scorers WHERE run = ? ORDER BY rowid", [run])
+        scorers = {name: ScorerInfo(**loads(settings)) for name, settings in rows}
+    return Evaluation(run, run_id, size, repeats, loads(details), scorers)
+
+
+def resolve(store: Store, run_id_or_name: str, experiment_id: str) -> str:
+    """The id of the evaluation with this id or name: the newest of that name, in this experiment if it has one."""
+    with store.read() as db:
+        evaluations = "FROM runs JOIN evaluations ON evaluations.run = runs.id"
+        order = "ORDER BY experiment = ?1 DESC, runs.id DESC"
+        sql = f"SELECT run_id {evaluations} WHERE run_id = ?2 OR (name = ?2 AND NOT deleted) {order}"
+        if run_id := scalar(db, sql, int(experiment_id), run_id_or_name):
+            return run_id
+        recent = db.execute(f"SELECT name {evaluations} WHERE NOT deleted {order} LIMIT 8", [int(experiment_id)])
+        names = ", ".join(repr(name) for (name,) in recent)
+    known = f"The latest are {names}." if names else "It has no evaluations yet."
+    raise NotFound(f"No evaluation in {store.path} has the id or name {run_id_or_name!r}. {known}")
+
+
+def row_keys(store: Store, run: int) -> list[RowKey]:
+    with store.read() as db:
+        sql = f"SELECT {', '.join(RowKey._fields)} FROM run_rows WHERE run = ? ORDER BY position"
+        return list(map(RowKey._make, db.execute(sql, [run])))
+
+
+def progress(store: Store, run: int) -> tuple[int, int, str | None]:
+    """How many calls are stored, how many of them crashed, and the first one's error."""
+    with store.read() as db:
+        return db.execute(
+            "SELECT count(*), count(error), (SELECT error FROM run_rows WHERE run = ?1 AND error NOT NULL"
+            " ORDER BY position) FROM run_rows WHERE run = ?1",
+            [run],
+        ).fetchone()
+
+
+def score_owners(store: Store, run: int) -> dict[str, str]:
+    """For each score's name, its scorer's."""
+    with store.read() as db:
+        return dict(db.execute("SELECT name, scorer FROM run_scores WHERE run = ?", [run]))
+
+
+def first_note(store: Store, run: int, name: str, state: str) -> str | None:
+    """Why the score's first cell in this state failed or was skipped."""
+    with store.read() as db:
+        sql = "SELECT note FROM cells JOIN run_scores ON id = score WHERE run = ? AND name = ? AND state = ?"
+        return scalar(db, f"{sql} ORDER BY position", run, name, state)
+
+
+def app_usage(store: Store, run: int) -> dict[str, Any]:
+    """The tokens and cost of the run's traces. One trace with tokens but no price makes the cost unknown."""
+    with store.read() as db:
+        calls, priced, input_tokens, output_tokens, cost = db.execute(
+            "SELECT count(*), count(cost), sum(json_extract(usage, '$.input_tokens')),"
+            " sum(json_extract(usage, '$.output_tokens')), sum(json_extract(cost, '$.total_cost'))"
+            " FROM run_rows r JOIN traces t ON t.id = r.trace WHERE r.run = ? AND coalesce(usage, cost) NOT NULL",
+            [run],
+        ).fetchone()
+    known_cost = cost if priced == calls else None
+    return {"calls": calls, "input_tokens": input_tokens, "output_tokens": output_tokens, "cost": known_cost}
+
+
+def rows(store: Store, run: int, positions: Sequence[int] | None = None, *, spans: bool = True) -> list[StoredRow]:
+    """The finished rows at these positions, or all of them, by position."""
+    among, parameters = ("", [run]) if positions is None else (f"AND position {IN_LIST}", [run, dumps(positions)])
+    with store.read() as db:
+        sql = f"SELECT position, trace, tags, record_id, error FROM run_rows WHERE run = ? {among} ORDER BY position"
+        stored = db.execute(sql, parameters).fetchall()
+        found = {
+            position: StoredRow(
+                position, trace, cells.expectations(db, key, run, position), loads(tags or "{}"), *rest, {}, set()
+            )
+            for (position, key, tags, *rest), trace in zip(
+                stored, traces.load(db, [row[1] for row in stored], spans=spans), strict=True
+            )
+        }
+        _add_cells(db, found, among, parameters)
+    return list(found.values())
+
+
+def _add_cells(db: sqlite3.Connection, found: Mapping[int, StoredRow], among: str, parameters: Sequence[Any]) -> None:
+    for position, name, stale, *cell in db.execute(
+        f"SELECT position, name, stale NOT NULL, {', '.join(Cell._fields)}"
+        f" FROM run_scores s JOIN cells ON score = s.id WHERE run = ? {among} AND {SHOWN}",
+        parameters,
+    ):
+        found[position].cells[name] = Cell._make(cell)
+        if stale:
+            found[position].stale.add(name)

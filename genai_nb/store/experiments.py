@@ -1,0 +1,28 @@
+"""Reads and writes experiments."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from genai_nb.entities import Experiment
+from genai_nb.entities.encoding import dumps, loads
+from genai_nb.entities.ids import now_ms
+from genai_nb.store.database import Store
+
+
+def create(store: Store, name: str, tags: Mapping[str, str], artifact_location: str | None = None) -> bool:
+    """Whether the experiment is new."""
+    with store.write() as db:
+        sql = "INSERT OR IGNORE INTO experiments (name, created_ms, tags, artifact_location) VALUES (?, ?, ?, ?)"
+        return db.execute(sql, (name, now_ms(), dumps(tags), artifact_location)).rowcount == 1
+
+
+def find(store: Store, *, name: str | None = None, experiment_id: str | None = None) -> list[Experiment]:
+    """The experiments with this name or id; all of them when neither is given."""
+    with store.read() as db:
+        rows = db.execute(
+            "SELECT id, name, created_ms, tags, artifact_location FROM experiments"
+            " WHERE name = coalesce(?, name) AND id = coalesce(?, id) ORDER BY id",
+            (name, experiment_id),
+        )
+        return [Experiment(str(key), name, created, loads(tags), where) for key, name, created, tags, where in rows]

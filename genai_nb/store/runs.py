@@ -1,0 +1,155 @@
+"""Reads and writes runs with their parameters, metrics and tags."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import platform
+import sqlite3
+from collections.abc import Mapping, Sequence
+
+from genai_nb.entities import Run, RunData, RunInfo, keys
+from genai_nb.entities.encoding import dumps, loads
+from genai_nb.entities.ids import new_id, now_ms
+from genai_nb.exceptions import InvalidInput, NotFound, StoreError
+from genai_nb.store import summaries
+from genai_nb.store.database import Store
+from genai_nb.store.sql import IN_LIST, insert_many, scalar
+
+
+def create(store: Store, experiment_id: str, name: str, tags: Mapping[str, str]) -> str:
+    """Start a run, and return its id."""
+    run_id, owner = new_id(), _this_process()
+    with store.write() as db:
+        db.execute(
+            "INSERT INTO runs (run_id, experiment, name, status, start_ms, owner) VALUES (?, ?, ?, 'RUNNING', ?, ?)",
+            (run_id, int(experiment_id), name, now_ms(), owner),
+        )
+        _write_tags(db, require_key(db, run_id), {**tags, keys.RUN_NAME: name})
+    return run_id
+
+
+def require_key(db: sqlite3.Connection, run_id: str) -> int:
+    key = scalar(db, "SELECT id FROM runs WHERE run_id = ?", str(run_id))
+    if key is None:
+        raise NotFound(f"There is no run {run_id!r} in this store. search_runs() lists those that exist.")
+    return key
+
+
+def get(store: Store, run_id: str) -> Run:
+    with store.read() as db:
+        key = require_key(db, run_id)
+    catch_up(store, key)
+    with store.read() as db:
+        return load(db, [key])[0]
+
+
+def info(store: Store, run_id: str) -> RunInfo:
+    """A run's name and state, without the work of bringing its metrics up to date."""
+    _mark_abandoned(store)
+    with store.read() as db:
+        return load(db, [require_key(db, run_id)])[0].info
+
+
+def catch_up(store: Store, run: int | None = None) -> None:
+    """Make statuses and metrics true before they are read or searched."""
+    _mark_abandoned(store)
+    summaries.catch_up(store, run)
+
+
+def load(db: sqlite3.Connection, wanted: Sequence[int]) -> list[Run]:
+    """The runs with these keys, in this order."""
+    listed = [dumps(wanted)]
+    runs = {
+        key: Run(RunInfo(run_id, name, str(experiment), *times, "deleted" if deleted else "active"), RunData())
+        for key, run_id, name, experiment, deleted, *times in db.execute(
+            f"SELECT id, run_id, name, experiment, deleted, status, start_ms, end_ms FROM runs WHERE id {IN_LIST}",
+            listed,
+        )
+    }
+    for key, kind, name, value in db.execute(f"SELECT * FROM run_fields WHERE run {IN_LIST}", listed):
+        data = runs[key].data
+        if kind in ("tag", "param"):
+            (data.tags if kind == "tag" else data.params)[name] = value
+        else:
+            data.metrics.setdefault(name, math.nan if value is None else value)
+    return [runs[key] for key in wanted]
+
+
+def set_status(store: Store, run_id: str, status: str) -> None:
+    end, owner = (None, _this_process()) if status == "RUNNING" else (now_ms(), None)
+    with store.write() as db:
+        sql = "UPDATE runs SET status = ?, end_ms = ?, owner = ? WHERE id = ?"
+        db.execute(sql, (status, end, owner, require_key(db, run_id)))
+
+
+def set_deleted(store: Store, run_id: str, deleted: bool) -> None:
+    with store.edit() as db:
+        db.execute("UPDATE runs SET deleted = ? WHERE id = ?", (deleted, require_key(db, run_id)))
+
+
+def set_tags(store: Store, run_id: str, tags: Mapping[str, str | None]) -> None:
+    """A value of None removes the tag."""
+    with store.write() as db:
+        _write_tags(db, require_key(db, run_id), tags)
+
+
+def log_params(store: Store, run_id: str, params: Mapping[str, str]) -> None:
+    with store.write() as db:
+        run = require_key(db, run_id)
+        for key, value in params.items():
+            old = scalar(db, "SELECT value FROM run_fields WHERE run = ? AND kind = 'param' AND key = ?", run, key)
+            if old not in (None, value):
+                raise InvalidInput(
+                    f"The parameter {key!r} is already {old!r} in this run, and cannot become {value!r}. "
+                    "Start a new run for the new value, or use a tag."
+                )
+        insert_many(db, "INSERT OR IGNORE INTO run_fields", [(run, "param", *pair) for pair in params.items()])
+
+
+def log_metrics(store: Store, run_id: str, metrics: Mapping[str, float], step: int) -> None:
+    """Every value is kept; the run shows the latest one at the highest step."""
+    with store.write() as db:
+        run = require_key(db, run_id)
+        for key, value in metrics.items():
+            db.execute("INSERT INTO metric_history VALUES (?, ?, ?, ?, ?)", (run, key, step, value, now_ms()))
+            if step == scalar(db, "SELECT max(step) FROM metric_history WHERE run = ? AND key = ?", run, key):
+                db.execute("INSERT OR REPLACE INTO run_fields VALUES (?, 'metric', ?, ?)", (run, key, value))
+
+
+def _write_tags(db: sqlite3.Connection, run: int, tags: Mapping[str, str | None]) -> None:
+    for key, value in tags.items():
+        if value is None:
+            db.execute("DELETE FROM run_fields WHERE run = ? AND kind = 'tag' AND key = ?", (run, key))
+        else:
+            db.execute("INSERT OR REPLACE INTO run_fields VALUES (?, 'tag', ?, ?)", (run, key, value))
+    if name := tags.get(keys.RUN_NAME):
+        db.execute("UPDATE runs SET name = ? WHERE id = ?", (name, run))
+
+
+def _this_process() -> str:
+    return dumps([platform.node(), os.getpid(), _started_at(os.getpid())])
+
+
+def _started_at(pid: int) -> float | None:
+    """When the process began, which tells it from a later one with the same id. None if it is gone."""
+    import psutil
+
+    with contextlib.suppress(psutil.Error):
+        process = psutil.Process(pid)
+        if process.status() != psutil.STATUS_ZOMBIE:
+            return process.create_time()
+    return None
+
+
+def _mark_abandoned(store: Store) -> None:
+    """A run whose process on this machine has died was interrupted, and is not still running."""
+    with store.read() as db:
+        running = db.execute("SELECT id, owner FROM runs WHERE status = 'RUNNING' AND owner NOT NULL").fetchall()
+    for key, owner in running:
+        host, pid, started = loads(owner)
+        # The start time is worked out from the clock, which may have been adjusted since.
+        if host == platform.node() and pid != os.getpid() and abs((_started_at(pid) or 0) - (started or 0)) > 60:
+            with contextlib.suppress(StoreError), store.write() as db:
+                db.execute("UPDATE runs SET status = 'KILLED', owner = NULL WHERE id = ? AND owner = ?", (key, owner))

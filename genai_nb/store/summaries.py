@@ -1,0 +1,158 @@
+"""Each score's column and summary. An edit only raises a revision; the summary catches up when it is next read."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import math
+import sqlite3
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Any
+
+from genai_nb.entities.encoding import dumps, loads
+from genai_nb.entities.scores import STATES, ScoreSummary
+from genai_nb.exceptions import NotFound, StoreError
+from genai_nb.stats.grades import as_number
+from genai_nb.store.cells import scorer_info
+from genai_nb.store.database import Store
+from genai_nb.store.sql import insert_many, scalar
+
+if TYPE_CHECKING:
+    from genai_nb.stats.column import Column
+
+MAX_COLUMNS_IN_MEMORY = 64
+MAX_LABELS = 20
+
+SHOWN = (
+    "(s.used OR NOT EXISTS (SELECT 1 FROM run_scores other"
+    " WHERE other.run = s.run AND other.scorer = s.scorer AND other.used))"
+)
+"""Leaves out the column under a scorer's own name when all of its feedback has other names."""
+_ORDER = "ORDER BY (SELECT rowid FROM run_scorers WHERE run = s.run AND name = s.scorer), s.id"
+_STATE_INDEX = "CASE state " + " ".join(f"WHEN '{state}' THEN {i}" for i, state in enumerate(STATES)) + " END"
+
+
+def remember_aggregations(store: Store, run: int, scorer: str, functions: Mapping[str, Callable[..., Any]]) -> None:
+    """A scorer's own aggregations are code, so only this process can compute them again after an edit."""
+    store.memo["aggregations", run, scorer] = functions
+
+
+def summaries(store: Store, run: int) -> list[ScoreSummary]:
+    """The summary of each of a run's scores, in the order of its scorers."""
+    with store.read() as db:
+        sql = f"SELECT id, summarized = revision, summary FROM run_scores s WHERE run = ? AND {SHOWN} {_ORDER}"
+        rows = db.execute(sql, [run]).fetchall()
+    found = [ScoreSummary(**loads(text)) if fresh else _summarize(store, score) for score, fresh, text in rows]
+    if not all(fresh for _, fresh, _ in rows):
+        with contextlib.suppress(StoreError), store.write() as db:  # a read-only store can still be read
+            _save_metrics(db, run, found)
+    return found
+
+
+def catch_up(store: Store, run: int | None = None) -> None:
+    """Bring the metrics of one run, or of all, up to date with its cells."""
+    with store.read() as db:
+        sql = "SELECT DISTINCT run FROM run_scores WHERE summarized < revision AND run = coalesce(?, run)"
+        behind = db.execute(sql, [run]).fetchall()
+    for (key,) in behind:
+        summaries(store, key)
+
+
+def column(store: Store, run: int, name: str) -> Column:
+    with store.read() as db:
+        score = scalar(db, "SELECT id FROM run_scores WHERE run = ? AND name = ?", run, name)
+        if score is None:
+            names = ", ".join(repr(row[0]) for row in db.execute("SELECT name FROM run_scores WHERE run = ?", [run]))
+            raise NotFound(f"This run has no score {name!r}. It has {names or 'none'}.")
+        return _load(store, db, score)[1]
+
+
+def _load(store: Store, db: sqlite3.Connection, score: int) -> tuple[int, Column]:
+    """The column and its revision, reading only the cells that changed since this process last had it."""
+    import numpy as np
+
+    from genai_nb.stats.column import FIELDS, Column
+
+    run, name, scorer, revision, size, repeats = db.execute(
+        "SELECT run, name, scorer, revision, size, repeats FROM run_scores JOIN evaluations USING (run) WHERE id = ?",
+        [score],
+    ).fetchone()
+    loaded: dict[int, tuple[int, Column]] = store.memo.setdefault("columns", {})
+    known, old = loaded.pop(score, (0, None))
+    if old is None or old.data.shape[1] != size:
+        blank = np.array([0, np.nan, np.nan, 1, 0, 0, 0], dtype=float)
+        known, old = 0, Column(name, scorer_info(db, run, scorer), repeats, np.repeat(blank[:, None], size, axis=1))
+    if known != revision:
+        changed = "FROM cells WHERE score = ? AND revision > ?"
+        fields = f"position, {_STATE_INDEX}, {', '.join(FIELDS[1:-1])}, stale IS NOT NULL"
+        table = np.array(db.execute(f"SELECT {fields} {changed}", (score, known)).fetchall(), dtype=float)
+        data, several = old.data.copy(), old.several
+        if len(table):
+            data[:, table[:, 0].astype(int)] = table[:, 1:].T
+            if several or data[FIELDS.index("weight")].max() > 1:
+                rows = db.execute(f"SELECT position, value {changed} AND weight > 1 AND number NOT NULL", (score, 0))
+                several = {position: [as_number(item) or 0.0 for item in loads(value)] for position, value in rows}
+        old = replace(old, scorer=scorer_info(db, run, scorer), data=data, several=several)
+    loaded[score] = (revision, old)
+    if len(loaded) > MAX_COLUMNS_IN_MEMORY:
+        del loaded[next(iter(loaded))]
+    return revision, old
+
+
+def _summarize(store: Store, score: int) -> ScoreSummary:
+    with store.read() as db:
+        revision, values = _load(store, db, score)
+        run = scalar(db, "SELECT run FROM run_scores WHERE id = ?", score)
+        summary = values.summarize()
+        if summary.kind == "label":
+            sql = "SELECT value, count(*) FROM cells WHERE score = ? AND state = 'scored' GROUP BY 1 ORDER BY 2 DESC"
+            for text, count in db.execute(f"{sql} LIMIT {MAX_LABELS}", [score]):
+                summary.labels[loads(text) if text.startswith('"') else text] = count
+    summary.metrics = _metrics(values, summary, store.memo.get(("aggregations", run, summary.scorer), {}))
+    with contextlib.suppress(StoreError), store.write() as db:
+        sql = "UPDATE run_scores SET summary = ?, summarized = ? WHERE id = ? AND summarized <= ?"
+        db.execute(sql, (dumps(asdict(summary)), revision, score, revision))
+    return summary
+
+
+def _metrics(values: Column, summary: ScoreSummary, own: Mapping[str, Callable[..., Any]]) -> dict[str, float]:
+    from genai_nb.stats.column import AGGREGATIONS
+
+    metrics: dict[str, float] = {}
+    numbers = values.numbers()
+    for name in values.scorer.aggregations if len(numbers) else ():
+        if name in own:
+            try:
+                metrics[name] = float(own[name](numbers.tolist()))
+            except Exception as error:
+                logging.getLogger("genai_nb").warning("The aggregation %s of %s failed: %r", name, summary.name, error)
+        elif name == "mean" and summary.mean is not None and not values.scorer.has_pass_if:
+            metrics[name] = summary.mean
+        elif name in AGGREGATIONS:
+            metrics[name] = float(AGGREGATIONS[name](numbers))
+    if values.scorer.has_pass_if and summary.mean is not None:
+        metrics["pass_rate"] = summary.mean
+    return {f"{summary.name}/{name}": value for name, value in metrics.items() if math.isfinite(value)}
+
+
+def metrics_of(found: list[ScoreSummary], app_errors: int) -> dict[str, float]:
+    """A run's metrics, under MLflow's keys."""
+    metrics: dict[str, float] = {}
+    for summary in found:
+        metrics |= summary.metrics
+        if summary.errors:
+            key = f"{summary.scorer}/error_count"
+            metrics[key] = max(metrics.get(key, 0), summary.errors)
+    return metrics | ({"predict_error_count": app_errors} if app_errors else {})
+
+
+def count_app_errors(db: sqlite3.Connection, run: int) -> int:
+    return scalar(db, "SELECT count(*) FROM run_rows WHERE run = ? AND error IS NOT NULL", run)
+
+
+def _save_metrics(db: sqlite3.Connection, run: int, found: list[ScoreSummary]) -> None:
+    db.execute("DELETE FROM run_fields WHERE run = ? AND kind = 'derived'", [run])
+    metrics = metrics_of(found, count_app_errors(db, run))
+    insert_many(db, "INSERT INTO run_fields", [(run, "derived", key, value) for key, value in metrics.items()])
+    db.execute(f"UPDATE run_scores AS s SET summarized = revision WHERE run = ? AND NOT {SHOWN}", [run])

@@ -1,0 +1,189 @@
+"""What a filter on traces means in SQL. The table is `t`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from genai_nb.entities import Trace, keys
+from genai_nb.entities.encoding import dumps
+from genai_nb.exceptions import InvalidInput
+from genai_nb.store import traces
+from genai_nb.store.database import Store
+from genai_nb.store.filters import Comparison, Sql, compile_filter, join, parse_order
+
+_END = "(t.start_ms + t.duration_ms)"
+_NUMBERS = {
+    **dict.fromkeys(("timestamp_ms", "timestamp", "request_time"), "t.start_ms"),
+    **dict.fromkeys(("execution_time_ms", "execution_time", "execution_duration"), "t.duration_ms"),
+    **dict.fromkeys(("end_time_ms", "end_time"), _END),
+}
+_TEXTS = {
+    **dict.fromkeys(("status", "state"), "t.state"),
+    **dict.fromkeys(("trace_id", "request_id"), "t.trace_id"),
+    "name": "t.name",
+    "client_request_id": "t.client_request_id",
+}
+_FIELD_KINDS = {"tag": "tag", "tags": "tag"} | dict.fromkeys(
+    ("metadata", "request_metadata", "trace_metadata"), "metadata"
+)
+_SPAN_TEXTS = {"name": "s.name", "type": "s.type", "span_type": "s.type", "status": "s.status"}
+_SPAN_CONTENT = ("s.inputs", "s.outputs", "s.attributes", "s.status_message")
+_SPAN_ATTRIBUTES = {keys.SPAN_INPUTS: "s.inputs", keys.SPAN_OUTPUTS: "s.outputs", keys.SPAN_TYPE: "s.type"}
+_VALUE_AS_TEXT = "iif(json_type(a.value) = 'text', json_extract(a.value, '$'), a.value)"
+_VALUE_AS_NUMBER = "iif(json_type(a.value) IN ('text', 'array', 'object'), NULL, json_extract(a.value, '$'))"
+_KEYS = (
+    "trace.status, trace.name, trace.timestamp_ms, trace.execution_time_ms, trace.end_time_ms, trace.text, "
+    "trace.run_id, trace.client_request_id, tags.<key>, metadata.<key>, span.name, span.type, span.status, "
+    "span.attributes.<key>, feedback.<name> and expectation.<name>"
+)
+
+
+def search(
+    store: Store, conditions: Sequence[Sql], order_by: Sequence[str], limit: int | None, *, spans: bool
+) -> list[Trace]:
+    """The traces that meet every condition; newest first, unless ordered otherwise."""
+    where, order = join("AND", conditions), ordering(order_by)
+    with store.read() as db:
+        rows = db.execute(
+            f"SELECT t.id FROM traces t WHERE {where.text} ORDER BY {order.text} LIMIT ?",
+            (*where.parameters, *order.parameters, -1 if limit is None else limit),
+        )
+        return traces.load(db, [key for (key,) in rows], spans=spans)
+
+
+def matching(filter_string: str | None) -> Sql:
+    return compile_filter(filter_string, _translate)
+
+
+def in_experiments(experiment_ids: Sequence[str]) -> Sql:
+    return Sql(f"t.experiment IN ({','.join('?' * len(experiment_ids))})", [int(key) for key in experiment_ids])
+
+
+def in_run(run_id: str) -> Sql:
+    """Recorded during the run, or evaluated by it."""
+    return _translate(Comparison(["run_id"], "=", [run_id]))
+
+
+def with_metadata(key: str, value: str | None = None) -> Sql:
+    return _translate(Comparison(["metadata", key], *(("IS NOT NULL", []) if value is None else ("=", [value]))))
+
+
+def ordering(order_by: Sequence[str]) -> Sql:
+    terms, parameters = [], []
+    for clause in order_by:
+        key, direction = parse_order(clause)
+        if key[0] in _FIELD_KINDS and len(key) > 1:
+            column = "(SELECT value FROM trace_fields WHERE trace = t.id AND kind = ? AND key = ?)"
+            parameters += [_FIELD_KINDS[key[0]], ".".join(key[1:])]
+        elif not (column := (_NUMBERS | _TEXTS).get(key[-1], "")):
+            raise InvalidInput(f"Cannot order traces by {clause!r}. Use {', '.join(_NUMBERS | _TEXTS)} or a tag.")
+        terms.append(f"{column} {direction} NULLS LAST")
+        if column == "t.start_ms":  # traces of the same millisecond keep the order in which they came
+            terms.append(f"t.id {direction}")
+    return Sql(", ".join([*terms, "t.start_ms DESC", "t.id DESC"]), parameters)
+
+
+def _translate(comparison: Comparison) -> Sql:
+    group, name = comparison.key[0].lower(), ".".join(comparison.key[1:])
+    if not name or group in ("trace", "attribute", "attributes"):
+        return _on_trace(comparison, name or group)
+    if group in _FIELD_KINDS:
+        return _on_field(comparison, _FIELD_KINDS[group], name)
+    if group == "span":
+        return _on_spans(comparison, name)
+    if group in ("feedback", "expectation"):
+        return _on_assessments(comparison, group, name)
+    raise _unknown(comparison)
+
+
+def _on_trace(comparison: Comparison, name: str) -> Sql:
+    if name in _NUMBERS:
+        return comparison.on_number(_NUMBERS[name])
+    if name in ("status", "state"):
+        return _upper(comparison).on_text("t.state")
+    if name in _TEXTS:
+        return comparison.on_text(_TEXTS[name])
+    if name == "text":
+        return _in_content(comparison, _SPAN_CONTENT)
+    if name == "run_id":
+        runs = comparison.on_text("run_id")
+        among = f"run IN (SELECT id FROM runs WHERE {runs.text})"
+        text = f"t.id IN (SELECT id FROM traces WHERE {among} UNION ALL SELECT trace FROM run_rows WHERE {among})"
+        return Sql(text, [*runs.parameters, *runs.parameters])
+    raise _unknown(comparison)
+
+
+def _on_field(comparison: Comparison, kind: str, name: str) -> Sql:
+    if (kind, name) == ("tag", keys.TRACE_NAME):
+        return comparison.on_text("t.name")
+    if (kind, name) == ("metadata", keys.SOURCE_RUN):
+        return comparison.on_text("(SELECT run_id FROM runs WHERE id = t.run)")
+    ordered = comparison.operator in ("<", "<=", ">", ">=") and not isinstance(comparison.values[0], str)
+    if ordered:
+        test = comparison.on_number("iif(value GLOB '[-+.0-9]*', CAST(value AS REAL), NULL)")
+    else:
+        test = _either_case_of_bools(comparison).on_text("value")
+    text = f"t.id IN (SELECT trace FROM trace_fields WHERE kind = ? AND key = ? AND {test.text})"
+    return Sql(text, [kind, name, *test.parameters])
+
+
+def _on_spans(comparison: Comparison, name: str) -> Sql:
+    if name in _SPAN_TEXTS:
+        return _any_span((_upper(comparison) if name == "status" else comparison).on_text(_SPAN_TEXTS[name]))
+    if name in ("content", "inputs", "outputs"):
+        return _in_content(comparison, _SPAN_CONTENT if name == "content" else [f"s.{name}"])
+    group, _, attribute = name.partition(".")
+    if group != "attributes" or not attribute:
+        raise _unknown(comparison)
+    if attribute in _SPAN_ATTRIBUTES:
+        return _in_content(comparison, [_SPAN_ATTRIBUTES[attribute]])
+    if comparison.values and not isinstance(comparison.values[0], str):
+        test = comparison.on_number("iif(j.type = 'text', NULL, j.value)")
+    else:
+        test = comparison.on_text("iif(j.type IN ('true', 'false'), j.type, CAST(j.value AS TEXT))")
+    text = f"EXISTS (SELECT 1 FROM json_each(s.attributes) j WHERE j.key = ? AND {test.text})"
+    return _any_span(Sql(text, [attribute, *test.parameters]))
+
+
+def _in_content(comparison: Comparison, columns: Sequence[str]) -> Sql:
+    positive = comparison._replace(negated=False)
+    if comparison.operator in ("LIKE", "ILIKE"):  # the content is JSON, in which quotes and line breaks are escaped
+        positive = positive._replace(values=[dumps(str(comparison.values[0]))[1:-1]])
+    found = _any_span(join("OR", [positive.on_text(column) for column in columns]))
+    return found._replace(text=f"NOT {found.text}") if comparison.negated else found
+
+
+def _any_span(test: Sql) -> Sql:
+    return Sql(f"EXISTS (SELECT 1 FROM spans s WHERE s.trace = t.id AND {test.text})", test.parameters)
+
+
+def _on_assessments(comparison: Comparison, kind: str, name: str) -> Sql:
+    if comparison.operator in ("<", "<=", ">", ">=") or any(type(v) in (int, float) for v in comparison.values):
+        test = comparison.on_number(_VALUE_AS_NUMBER)
+    else:
+        test = _either_case_of_bools(comparison).on_text(_VALUE_AS_TEXT)
+    text = (
+        "EXISTS (SELECT 1 FROM assessments a WHERE a.trace = t.id AND a.kind = ? AND a.name = ?"
+        f" AND a.status = 'valid' AND a.value != 'null' AND {test.text})"
+    )
+    return Sql(text, [kind, name, *test.parameters])
+
+
+def _either_case_of_bools(comparison: Comparison) -> Comparison:
+    """JSON writes `true` and Python writes `True`, and a filter may use either. The same goes for yes and no."""
+    words = [str(value).lower() for value in comparison.values]
+    spellings = [form for w in words if w in ("true", "false", "yes", "no") for form in (w, w.title(), w.upper())]
+    if not spellings or comparison.operator not in ("=", "!=", "IN"):
+        return comparison
+    negated = comparison.negated or comparison.operator == "!="
+    return Comparison(comparison.key, "IN", [*comparison.values, *spellings], negated)
+
+
+def _upper(comparison: Comparison) -> Comparison:
+    if comparison.operator == "RLIKE":
+        return comparison
+    return comparison._replace(values=[str(value).upper() for value in comparison.values])
+
+
+def _unknown(comparison: Comparison) -> InvalidInput:
+    return InvalidInput(f"{comparison.name} is not a key of traces. The keys are {_KEYS}.")

@@ -1,0 +1,28 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from genai_nb import store
+
+SHARED = Path(__file__).parents[2] / "shared"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of public reference data beside the checkout."""
+    if not (SHARED / "data").is_dir():
+        pytest.skip("needs the reference data in ../shared")
+    return SHARED
+
+
+@pytest.fixture(autouse=True)
+def fresh_store(tmp_path, monkeypatch):
+    """Every test works in an empty folder with a store of its own, and with no provider configured."""
+    for name in list(os.environ):
+        if name.startswith(("GENAI_NB_DB", "GENAI_NB_JUDGE", "MLFLOW_", "OPENAI_", "DATABRICKS_")):
+            monkeypatch.delenv(name)
+    monkeypatch.chdir(tmp_path)
+    selected = store.select(tmp_path / ".genai_nb" / "store.db")
+    yield selected
+    selected.close()
