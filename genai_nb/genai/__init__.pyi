@@ -1,3 +1,5 @@
+from . import judges as judges
 from . import scorers as scorers
 from .scorers.base import Scorer as Scorer
 from .scorers.base import scorer as scorer
+from .scorers.ensemble import make_scorer_ensemble as make_scorer_ensemble

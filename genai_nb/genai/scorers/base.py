@@ -90,6 +90,10 @@ class Scorer(BaseModel):
     def prepare(self) -> None:
         """Called once before a run's first call. Raise here when no row could be scored, say for want of a key."""
 
+    def judge_models(self) -> list[str]:
+        """The URIs of the models that it calls, so that a run with a budget can check their prices first."""
+        return []
+
     def run(
         self,
         *,

@@ -1,0 +1,5 @@
+"""Judges: functions that put one question about some text to a model. They are listed in `__init__.pyi`."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,1 @@
+from .rating import CategoricalRating as CategoricalRating

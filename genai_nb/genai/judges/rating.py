@@ -1,0 +1,23 @@
+"""The yes-or-no verdict that most built-in scorers give."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+
+from genai_nb.entities import Feedback
+
+
+class CategoricalRating(StrEnum):
+    """A verdict, equal to its lower-case string. YES is always the good one."""
+
+    YES = "yes"
+    NO = "no"
+    UNKNOWN = "unknown"
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+def rated(name: str, passed: object, rationale: str) -> Feedback:
+    """A yes or no that code decided."""
+    return Feedback(name, CategoricalRating.YES if passed else CategoricalRating.NO, rationale=rationale)

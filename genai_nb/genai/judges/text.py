@@ -1,0 +1,71 @@
+"""Any value as the text that a reader should see: strings as they are, with nothing escaped."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from genai_nb.entities import masking
+from genai_nb.entities.content import message_text
+from genai_nb.entities.encoding import dumps, loads
+
+# Keys that only wrap the text. Any other key, such as "sentiment", is part of what the app said.
+_WRAPPERS = {"question", "query", "input", "prompt", "request", "response", "answer", "output", "content", "text"}
+_EMBEDDED_FILE = re.compile(r"data:([\w.+/-]{1,100});base64,[A-Za-z0-9+/=]{100,}")
+
+
+def as_text(value: Any) -> str:
+    """A string itself; anything else as an indented outline, with its credential fields masked."""
+    text = value if isinstance(value, str) else "\n".join(_outline(as_data(value), ""))
+    return _EMBEDDED_FILE.sub(r"[a file of type \1, not shown]", text)
+
+
+def unwrapped(value: Any) -> Any:
+    """The inputs or outputs of an app, less any wrapping that says nothing, as in `{"response": ...}`."""
+    value = as_data(value)
+    while isinstance(value, dict) and len(value) == 1 and value.keys() <= _WRAPPERS:
+        (value,) = value.values()
+    return model_reply(value)
+
+
+def model_reply(value: Any) -> Any:
+    """What the model said, if `value` is a whole reply of the chat or Responses API; else `value`."""
+    match value:
+        case {"choices": [{"message": dict(message)}, *_]} | {"role": "assistant", **message}:
+            return (
+                message if message.get("tool_calls") else message_text(message.get("content") or message.get("refusal"))
+            )
+        case {"object": "response", "output": list(items)}:
+            texts = [message_text(item.get("content")) for item in items if item.get("type") == "message"]
+            return "\n".join(texts) or items
+    return value
+
+
+def as_data(value: Any) -> Any:
+    """`value` in JSON's own types, so that it reads the same during a run and when stored."""
+    return value if isinstance(value, str) else loads(dumps(value))
+
+
+def _outline(value: Any, indent: str) -> Iterator[str]:
+    if not _has_parts(value):
+        yield "" if value is None else _scalar(value)
+        return
+    if isinstance(value, dict):
+        parts = [(f"{key}:", masking.mask_field(key, item)) for key, item in value.items()]
+    else:
+        parts = [("-", item) for item in value]
+    for label, item in parts:
+        if _has_parts(item):
+            yield indent + label
+            yield from _outline(item, indent + "  ")
+        else:
+            yield f"{indent}{label} {_scalar(item)}"
+
+
+def _has_parts(value: Any) -> bool:
+    return isinstance(value, dict | list) and bool(value)
+
+
+def _scalar(value: Any) -> str:
+    return value if isinstance(value, str) else dumps(value)

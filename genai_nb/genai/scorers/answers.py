@@ -1,0 +1,129 @@
+"""Scorers that compare the answer with the expected one, word by word."""
+
+from __future__ import annotations
+
+import re
+import string
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from pydantic import field_validator
+
+from genai_nb.entities import Feedback
+from genai_nb.entities.words import is_unspaced, split
+from genai_nb.genai.judges.rating import rated
+from genai_nb.genai.judges.text import as_data
+from genai_nb.genai.scorers.common import UnitScorer, answer_text, expected_items, listed, quoted
+
+_ARTICLES = re.compile(r"\b(?:a|an|the)\b")
+# Every sign but a decimal point and a minus, without which 3.5 would equal 35, and -5 would equal 5.
+_SIGN = re.compile(r"(?!(?<=\d)\.\d|(?<![^\s(=:])-\d)(?:[^\w\s]|_)")
+
+
+class ExactMatch(UnitScorer):
+    """Yes if the answer equals the expectation, or one of them if that is a list of acceptable answers.
+
+    `normalize=True` ignores letter case, punctuation, "a", "an" and "the", extra spaces and full-width forms.
+    """
+
+    name: str = "exact_match"
+    expectation: str = "expected_response"
+    normalize: bool = False
+
+    def score(self, outputs: Any, expectations: Mapping[str, Any]) -> Feedback:
+        accepted = expected_items(expectations, self.expectation)
+        outputs = as_data(outputs)
+        answer = answer_text(outputs)
+        # An app that returns a list is compared with the expected list as a whole.
+        for expected in [accepted, *accepted] if isinstance(outputs, list) else accepted:
+            if outputs == expected or (not isinstance(expected, dict | list) and self._same(answer, expected)):
+                return rated(self.name, True, f"The answer matches {quoted(expected)}.")
+        return rated(self.name, False, f"Expected {_either(accepted)}, but got {quoted(answer)}.")
+
+    def _same(self, answer: str, expected: Any) -> bool:
+        wanted = answer_text(expected)
+        return answer == wanted or (self.normalize and normal_words(answer) == normal_words(wanted))
+
+
+class TokenF1(UnitScorer):
+    """The overlap between the words of the answer and of the expectation, from 0 to 1, as in SQuAD.
+
+    Both are normalised as by `ExactMatch(normalize=True)`. Of a list of acceptable answers, the closest counts.
+    """
+
+    name: str = "token_f1"
+    expectation: str = "expected_response"
+
+    def score(self, outputs: Any, expectations: Mapping[str, Any]) -> Feedback:
+        accepted = [answer_text(item) for item in expected_items(expectations, self.expectation)]
+        answer = Counter(normal_words(answer_text(outputs)))
+        return max((self._against(answer, text) for text in accepted), key=lambda feedback: feedback.value)
+
+    def _against(self, answer: Counter[str], text: str) -> Feedback:
+        expected = Counter(normal_words(text))
+        shared = (answer & expected).total()
+        value = 2 * shared / (answer.total() + expected.total()) if shared else 0.0
+        rationale = (
+            f"{shared} of the answer's {answer.total()} words are among the {expected.total()} of {quoted(text)}."
+        )
+        return Feedback(self.name, value, rationale=rationale)
+
+
+class Contains(UnitScorer):
+    """Yes if the answer holds `text`, a string or a list. Without `text`, it looks for the row's expectation.
+
+    Of a list, `match="any"` asks for one item and `match="all"` for each. `whole_words=True` keeps "18" from being
+    found in "180".
+    """
+
+    name: str = "contains"
+    text: str | list[str] | None = None
+    expectation: str = "expected_response"
+    match: Literal["any", "all"] = "any"
+    case_insensitive: bool = False
+    whole_words: bool = False
+
+    @field_validator("text")
+    @classmethod
+    def _not_empty(cls, text: str | list[str] | None) -> str | list[str] | None:
+        if text is not None and not listed(text):
+            raise ValueError("it is empty, which every answer contains. Give the text to look for.")
+        return text
+
+    def score(self, outputs: Any, expectations: Mapping[str, Any]) -> Feedback:
+        wanted = [answer_text(item) for item in listed(self.text) or expected_items(expectations, self.expectation)]
+        answer = self._comparable(answer_text(outputs))
+        found = [text for text in wanted if self._comparable(text) in answer]
+        missing = [text for text in wanted if text not in found]
+        if found and (self.match == "any" or not missing):
+            return rated(self.name, True, f"Found {', '.join(map(quoted, found[:5]))}.")
+        return rated(self.name, False, f"Did not find {_either(missing)}.")
+
+    def _comparable(self, text: str) -> str:
+        text = unicodedata.normalize("NFC", text.casefold() if self.case_insensitive else text)
+        if self.whole_words:  # with a mark round each word, a substring can only be a run of whole words
+            return "".join(f"\0{piece}\0" for piece in split(text) if not piece.isspace())
+        return text
+
+
+def normal_words(text: str) -> list[str]:
+    """The words of `text` after SQuAD's normalisation, extended to every script."""
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    bare = _SIGN.sub(lambda sign: "" if _is_punctuation(sign[0]) else sign[0], folded)
+    # An answer such as the choice "A" must not vanish, or it would equal an empty one.
+    chunks = _ARTICLES.sub(" ", bare).split() or bare.split() or folded.split()
+    return [word for chunk in chunks for word in (split(chunk) if _needs_splitting(chunk) else [chunk])]
+
+
+def _is_punctuation(sign: str) -> bool:
+    return sign in string.punctuation or unicodedata.category(sign).startswith("P")
+
+
+def _needs_splitting(chunk: str) -> bool:
+    return not chunk.isascii() and any(map(is_unspaced, chunk))
+
+
+def _either(values: list[Any]) -> str:
+    return " or ".join(map(quoted, values[:5])) + (f" or {len(values) - 5} more" if len(values) > 5 else "")

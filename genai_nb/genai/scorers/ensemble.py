@@ -1,0 +1,166 @@
+"""One score out of several scorers."""
+
+from __future__ import annotations
+
+import inspect
+import numbers
+import statistics
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from genai_nb.entities import AssessmentError, Feedback
+from genai_nb.entities.assessment import DEFAULT_NAME
+from genai_nb.entities.encoding import dumps
+from genai_nb.exceptions import InvalidInput, SkipRow
+from genai_nb.genai.judges.text import as_data
+from genai_nb.genai.scorers.base import BuiltinScorer, Scorer
+from genai_nb.runtime.loops import resolve
+
+
+def agg_all(values: Sequence[Any]) -> Feedback:
+    """True if every member passed."""
+    return Feedback(value=all(_passes(values)))
+
+
+def agg_any(values: Sequence[Any]) -> Feedback:
+    """True if at least one member passed."""
+    return Feedback(value=any(_passes(values)))
+
+
+def majority_vote(values: Sequence[Any]) -> Feedback:
+    """The most common value. A tie between pass and fail is a fail; any other goes to the earliest member."""
+    verdicts = [_verdict(value) for value in values]
+    if None in verdicts:
+        return Feedback(value=statistics.mode(values))
+    return Feedback(value=values[verdicts.index(2 * verdicts.count(True) > len(verdicts))])
+
+
+def mean(values: Sequence[Any]) -> Feedback:
+    """The average, with a pass as 1 and a fail as 0."""
+    return Feedback(value=statistics.fmean(_numbers(values)))
+
+
+def minimum(values: Sequence[Any]) -> Feedback:
+    """The lowest value, with a pass as 1 and a fail as 0."""
+    return Feedback(value=min(_numbers(values)))
+
+
+def maximum(values: Sequence[Any]) -> Feedback:
+    """The highest value, with a pass as 1 and a fail as 0."""
+    return Feedback(value=max(_numbers(values)))
+
+
+_READY_MADE = {function.__name__: function for function in (agg_all, agg_any, majority_vote, mean, minimum, maximum)}
+
+
+class EnsembleScorer(BuiltinScorer):
+    """What `make_scorer_ensemble` returns."""
+
+    scorers: list[Scorer] = Field(min_length=1)
+    ensemble_fn: Callable[..., Any]
+
+    @field_validator("ensemble_fn", mode="before")
+    @classmethod
+    def _look_up(cls, function: Any) -> Any:
+        if isinstance(function, str) and function not in _READY_MADE:
+            raise ValueError(f"{function!r} is unknown. Use {', '.join(_READY_MADE)} or a function of the values.")
+        return _READY_MADE[function] if isinstance(function, str) else function
+
+    @model_validator(mode="after")
+    def _follow_members(self) -> Self:
+        levels = {member.is_session_level_scorer for member in self.scorers}
+        if len(levels) > 1:
+            raise ValueError("some members score rows and others conversations. Make an ensemble of each kind.")
+        self.session_level = levels.pop()
+        if self.ensemble_fn in (mean, minimum, maximum):
+            for setting in ("greater_is_better", "value_range"):
+                among_members = {getattr(member, setting) for member in self.scorers}
+                if getattr(self, setting) is None and len(among_members) == 1:
+                    setattr(self, setting, among_members.pop())
+        return self
+
+    def parameters(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for member in self.scorers for name in member.parameters()))
+
+    def prepare(self) -> None:
+        for member in self.scorers:
+            member.prepare()
+
+    def judge_models(self) -> list[str]:
+        return list(dict.fromkeys(model for member in self.scorers for model in member.judge_models()))
+
+    def score(self, **fields: Any) -> Feedback:
+        feedbacks: list[Feedback] = []
+        for member in self.scorers:
+            feedback = _ask(member, fields)
+            if feedback.error:  # the rest are not paid for, as no grade can come of them
+                message = f"{member.name}: {feedback.error_message}"
+                error = AssessmentError(feedback.error.error_code, message, feedback.error.stack_trace)
+                return Feedback(self.name, error=error, metadata=feedback.metadata)
+            feedbacks.append(feedback)
+        combined = resolve(self.ensemble_fn(self._argument(feedbacks)))
+        result = combined if isinstance(combined, Feedback) else Feedback(value=combined)
+        if result.name == DEFAULT_NAME:
+            result.name = self.name
+        result.rationale = result.rationale or "\n".join(map(_vote, self.scorers, feedbacks))
+        return result
+
+    def _argument(self, feedbacks: list[Feedback]) -> list[Any]:
+        if self.ensemble_fn in (agg_all, agg_any):
+            pairs = zip(self.scorers, feedbacks, strict=True)
+            return [bool(member.pass_if(item.value)) if member.pass_if else item.value for member, item in pairs]
+        return feedbacks if _takes_feedbacks(self.ensemble_fn) else [feedback.value for feedback in feedbacks]
+
+
+def make_scorer_ensemble(
+    *, name: str, scorers: Sequence[Scorer], ensemble_fn: str | Callable[..., Any], **settings: Any
+) -> Scorer:
+    """A scorer that runs `scorers` on a row and combines their values.
+
+    `ensemble_fn` is `agg_all`, `agg_any`, `majority_vote`, `mean`, `minimum` or `maximum`, or the name of one, or
+    your own function of `values`; name its parameter `feedbacks` to get whole `Feedback` objects. If a member fails
+    or skips the row, so does the ensemble. Other settings are those of `Scorer`.
+    """
+    return EnsembleScorer(name=name, scorers=list(scorers), ensemble_fn=ensemble_fn, **settings)
+
+
+def _ask(member: Scorer, fields: dict[str, Any]) -> Feedback:
+    result = resolve(member.run(**fields), member.timeout)
+    if isinstance(result, list) and len(result) == 1 and isinstance(result[0], Feedback):
+        result = result[0]
+    feedback = result if isinstance(result, Feedback) else Feedback(member.name, result)
+    if feedback.error:
+        return feedback
+    feedback.value = as_data(feedback.value)  # numpy's scalars become Python's, and NaN becomes None
+    if feedback.value is None:
+        raise SkipRow(f"{member.name} gave no value.")
+    if isinstance(feedback.value, dict | list) and feedback is not result:
+        raise InvalidInput(f"{member.name} gave several values, but a member of an ensemble must give one.")
+    return feedback
+
+
+def _vote(member: Scorer, feedback: Feedback) -> str:
+    return f"{member.name}: {dumps(feedback.value)}" + (f". {feedback.rationale}" if feedback.rationale else "")
+
+
+def _takes_feedbacks(function: Callable[..., Any]) -> bool:
+    return not inspect.isbuiltin(function) and "feedbacks" in inspect.signature(function).parameters
+
+
+def _verdict(value: Any) -> bool | None:
+    if isinstance(value, str):
+        return {"yes": True, "no": False}.get(value.lower())
+    return bool(value) if value in (0, 1) else None
+
+
+def _passes(values: Sequence[Any]) -> list[bool]:
+    for value in values:
+        if _verdict(value) is None:
+            raise InvalidInput(f"{value!r} is neither a pass nor a fail. Give that scorer a `pass_if`.")
+    return [bool(_verdict(value)) for value in values]
+
+
+def _numbers(values: Sequence[Any]) -> list[float]:
+    return [float(value if isinstance(value, numbers.Real) else _passes([value])[0]) for value in values]

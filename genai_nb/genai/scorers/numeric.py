@@ -1,0 +1,94 @@
+"""Compares the number in an answer with the expected number."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any, Literal
+
+from pydantic import Field
+
+from genai_nb.entities import Feedback
+from genai_nb.exceptions import InvalidInput
+from genai_nb.genai.judges.rating import rated
+from genai_nb.genai.scorers.common import UnitScorer, answer_text, expected_items, quoted
+
+_POWERS = {
+    "thousand": 3,
+    "million": 6,
+    "billion": 9,
+    "trillion": 12,
+    "百": 2,
+    "千": 3,
+    "万": 4,
+    "萬": 4,
+    "亿": 8,
+    "億": 8,
+}
+_DIGITS = r"(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+)(?:e[+-]?\d{1,3}(?!\d))?"
+# 千克, 千米 and their like are units, in which 千 is "kilo".
+_SCALE = r"(?:thousand|million|billion|trillion)\b|[万萬亿億]|百(?!分)|千(?![克米瓦卡焦帕赫伏])"
+_NUMBER = re.compile(
+    rf"(?<![a-z\d])(?P<minus>[-−－负負][$€£¥￥]?)?"
+    rf"(?P<size>{_DIGITS}(?: ?(?:{_SCALE})(?:{_DIGITS})?)*)(?:/(?P<divisor>[1-9]\d*+)(?![.,]\d))?"
+)
+_PART = re.compile(f"{_DIGITS}|{_SCALE}")
+_WIDE_SIGNS = str.maketrans("．／", "./")
+
+
+class NumericMatch(UnitScorer):
+    """Yes if the last number in the answer equals the expectation, or one of a list of them.
+
+    It reads 1,200.50, -$3, 1e-3, 3/4, 1.8 billion and 3万5千, but not numbers spelt out. `position="first"` takes the
+    first number instead. The two may differ by `abs_tol`, or by `rel_tol` times the expected number.
+    """
+
+    name: str = "numeric_match"
+    expectation: str = "expected_response"
+    position: Literal["first", "last"] = "last"
+    abs_tol: float = Field(default=0.0, ge=0)
+    rel_tol: float = Field(default=1e-14, ge=0)
+    """The default forgives only the rounding of floats."""
+
+    def score(self, outputs: Any, expectations: Mapping[str, Any]) -> Feedback:
+        accepted = [self._expected(item) for item in expected_items(expectations, self.expectation)]
+        wanted = " or ".join(map(_shown, accepted))
+        found = self._number_in(outputs)
+        if found is None:
+            return rated(self.name, False, f"Expected {wanted}, but the answer holds no number.")
+        passed = any(abs(found - number) <= self._tolerance(number) for number in accepted)
+        return rated(self.name, passed, f"Expected {wanted}; the answer gives {_shown(found)}.")
+
+    def _tolerance(self, expected: Decimal) -> Decimal:
+        return max(Decimal(str(self.abs_tol)), Decimal(str(self.rel_tol)) * abs(expected))
+
+    def _expected(self, item: Any) -> Decimal:
+        number = self._number_in(item)
+        if number is None:
+            raise InvalidInput(f"The expectation {self.expectation!r} holds no number: {quoted(item)}.")
+        return number
+
+    def _number_in(self, value: Any) -> Decimal | None:
+        matches = list(_NUMBER.finditer(answer_text(value).lower().translate(_WIDE_SIGNS)))
+        if not matches:
+            return None
+        match = matches[0 if self.position == "first" else -1]
+        size = _size(match["size"]) / Decimal(match["divisor"] or 1)
+        return -size if match["minus"] else size
+
+
+def _size(text: str) -> Decimal:
+    """A scale word multiplies the smaller terms before it: 1亿2千万 is 10^8 + (2 x 10^3) x 10^4."""
+    terms: list[tuple[int, Decimal]] = []
+    for part in _PART.findall(text):
+        if power := _POWERS.get(part):
+            smaller = sum((value for rank, value in terms if rank <= power), Decimal(0))
+            terms = [*(term for term in terms if term[0] > power), (power, smaller * 10**power)]
+        else:
+            terms.append((0, Decimal(part.replace(",", ""))))
+    return sum((value for _, value in terms), Decimal(0))
+
+
+def _shown(number: Decimal) -> str:
+    return f"{float(number):.15g}"

@@ -1,0 +1,96 @@
+"""Scorers that compare the retrieved documents with those that should have been, with no model."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from pydantic import Field
+
+from genai_nb.entities import Document, Feedback, Trace
+from genai_nb.exceptions import InvalidInput, MissingExpectation
+from genai_nb.genai.scorers.common import UnitScorer, expected_items, quoted
+from genai_nb.genai.scorers.steps import retrieved_documents
+
+
+class RankingScorer(UnitScorer):
+    """Matches the documents of the RETRIEVER spans with the expected ones. Chunks of one document count once."""
+
+    expectation: str = "expected_retrieved_context"
+    """Names documents by `doc_uri`, id or text: in a list, as `[{"doc_uri": ...}]`, or as `{name: grade}`."""
+    k: int | None = Field(default=None, ge=1)
+    """Look only at the first `k` results."""
+
+    def _ranking(self, trace: Trace, expectations: Mapping[str, Any]) -> tuple[list[str], dict[str, float]]:
+        """The names of the retrieved documents in order, and the grade of each relevant one."""
+        grades = {
+            name: grade for item in expected_items(expectations, self.expectation) for name, grade in _graded(item)
+        }
+        relevant = {name: grade for name, grade in grades.items() if grade > 0}
+        if not relevant:
+            raise MissingExpectation(self.expectation)
+        names = [_name(document, relevant) for document in retrieved_documents(trace)[: self.k]]
+        return list(dict.fromkeys(names)), relevant
+
+
+class RetrievalPrecision(RankingScorer):
+    """The share of the retrieved documents that the expectation `expected_retrieved_context` lists."""
+
+    name: str = "retrieval_precision"
+
+    def score(self, trace: Trace, expectations: Mapping[str, Any]) -> Feedback:
+        retrieved, relevant = self._ranking(trace, expectations)
+        hits = sum(name in relevant for name in retrieved)
+        rationale = f"{hits} of the {len(retrieved)} retrieved documents were expected."
+        return Feedback(self.name, hits / len(retrieved) if hits else 0.0, rationale=rationale)
+
+
+class RetrievalRecall(RankingScorer):
+    """The share of the documents in the expectation `expected_retrieved_context` that were retrieved."""
+
+    name: str = "retrieval_recall"
+
+    def score(self, trace: Trace, expectations: Mapping[str, Any]) -> Feedback:
+        retrieved, relevant = self._ranking(trace, expectations)
+        missed = [name for name in relevant if name not in retrieved]
+        hits = len(relevant) - len(missed)
+        rationale = f"{hits} of the {len(relevant)} expected documents were retrieved."
+        if missed:
+            rationale += f" Missed: {', '.join(map(quoted, missed[:5]))}."
+        return Feedback(self.name, hits / len(relevant), rationale=rationale)
+
+
+class RetrievalNDCG(RankingScorer):
+    """How near the top the documents in `expected_retrieved_context` came: 1 if all came first, the best foremost."""
+
+    name: str = "retrieval_ndcg"
+
+    def score(self, trace: Trace, expectations: Mapping[str, Any]) -> Feedback:
+        retrieved, relevant = self._ranking(trace, expectations)
+        ideal = _discounted(sorted(relevant.values(), reverse=True)[: self.k])
+        ranks = ", ".join(str(rank) for rank, name in enumerate(retrieved, 1) if name in relevant)
+        rationale = f"Expected documents came at rank {ranks}." if ranks else "No expected document was retrieved."
+        return Feedback(
+            self.name, _discounted(relevant.get(name, 0) for name in retrieved) / ideal, rationale=rationale
+        )
+
+
+def _discounted(grades: Iterable[float]) -> float:
+    return sum(grade / math.log2(rank + 1) for rank, grade in enumerate(grades, 1))
+
+
+def _name(document: Document, preferred: Mapping[str, float]) -> str:
+    known_as = (document.metadata.get("doc_uri"), document.id, document.page_content)
+    names = [str(name) for name in known_as if name is not None]
+    return next((name for name in names if name in preferred), names[0])
+
+
+def _graded(item: Any) -> list[tuple[str, float]]:
+    if isinstance(item, str | int):
+        return [(str(item), 1.0)]
+    if isinstance(item, dict) and item.keys() & {"doc_uri", "id", "page_content", "content", "text"}:
+        return [(_name(Document.parse_all([item])[0], {}), 1.0)]
+    if isinstance(item, dict) and all(isinstance(grade, int | float) for grade in item.values()):
+        return list(item.items())
+    raise InvalidInput(f"{quoted(item)} names no document. Give its doc_uri or id, or a dict of these to grades.")
