@@ -1,0 +1,179 @@
+"""Asks a judge model one question: from the cache if possible, within the budget, until the reply can be read."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from genai_nb.entities import masking
+from genai_nb.entities.encoding import clean_text, encode, loads
+from genai_nb.exceptions import InvalidInput, StopRun
+from genai_nb.llm import defaults, dialect, prices, transport
+from genai_nb.llm.dialect import Message
+from genai_nb.llm.errors import ProviderError, UnreadableReply
+from genai_nb.llm.scope import CallScope, Spend, current_scope
+from genai_nb.store import cache
+
+__all__ = ["Reply", "UnreadableReply", "ask", "check"]
+
+T = TypeVar("T")
+_REMINDER = "Your last reply could not be read. Reply in exactly the format asked for, with nothing else."
+
+
+@dataclass(frozen=True, slots=True)
+class Reply(Generic[T]):
+    """A model's reply, and what it took."""
+
+    value: T
+    """What `parse` made of the text."""
+    text: str
+    model: str
+    """The model's URI."""
+    usage: dict[str, int] | None
+    """`input_tokens`, `output_tokens` and `total_tokens`, a retry included. None if unreported, or from the cache."""
+    cost: float | None
+    """US dollars: 0 from the cache, None if unknown."""
+    cached: bool
+
+
+def check(model: str | None = None, base_url: str | None = None, client: Any = None) -> str:
+    """The URI of the model that `ask` would call. Makes no call; raises `InvalidInput` if one could not succeed."""
+    return defaults.choose(model, base_url, client).endpoint().uri
+
+
+def ask(
+    messages: Sequence[Message],
+    *,
+    parse: Callable[[str], T],
+    model: str | None = None,
+    schema: dict[str, Any] | None = None,
+    inference_params: Mapping[str, Any] | None = None,
+    extra_headers: Mapping[str, str] | None = None,
+    base_url: str | None = None,
+    client: Any = None,
+) -> Reply[T]:
+    """Send chat `messages` to `model` (by default the default judge), and read its reply with `parse`.
+
+    `schema` asks for structured output. The temperature is 0 unless `inference_params` gives another, or None.
+    If `parse` raises `ValueError` the model is asked once more, and then `UnreadableReply` is raised. Only calls
+    under a `CallScope` use the cache.
+    """
+    scope = current_scope.get() or CallScope(cache=False)
+    call = _Call(defaults.choose(model, base_url, client, inference_params, extra_headers), schema, scope)
+    messages = loads(encode(list(messages)).decode())  # a lone surrogate could not be sent
+    if not scope.cache:
+        return call.ask(messages, parse)
+    key = call.cache_key(messages)
+    with cache.claim(key, scope.stopped):
+        if (text := cache.get(key)) is not None:
+            with contextlib.suppress(ValueError):  # a stricter `parse` than the one that accepted it
+                reply = Reply(parse(text), text, call.endpoint.uri, None, 0.0, cached=True)
+                scope.add(Spend(cached_calls=1))
+                return reply
+        reply = call.ask(messages, parse)
+        cache.put(key, reply.text)
+        return reply
+
+
+class _Call:
+    """One question to one model, which may take several requests."""
+
+    def __init__(self, choice: defaults.Choice, schema: dict[str, Any] | None, scope: CallScope) -> None:
+        self.endpoint = choice.endpoint()
+        self._choice, self._schema, self._scope = choice, schema, scope
+        params = {"temperature": 0, **choice.inference_params}
+        params |= params.pop("extra_body", None) or {}
+        self._timeout = params.pop("timeout", None)
+        if taken := sorted(params.keys() & {"model", "messages", "stream"}):
+            raise InvalidInput(f"inference_params cannot set {taken[0]!r}; the judge does that.")
+        self._params = params
+        self._spent = Spend()
+
+    def cache_key(self, messages: Sequence[Message]) -> str:
+        # Headers can pick a model at a gateway, so they count; masked, so that a new key keeps the old replies.
+        headers = {name.lower(): masking.mask_field(name, text) for name, text in self._choice.extra_headers.items()}
+        settings = [sorted(self._params.items()), sorted(headers.items()), self._schema]
+        identity = [self.endpoint.address, self.endpoint.model, settings, messages, self._scope.repeat]
+        return hashlib.sha256(encode(identity)).hexdigest()
+
+    def ask(self, messages: Sequence[Message], parse: Callable[[str], T]) -> Reply[T]:
+        # At temperature 0 the same prompt would only bring the same reply, hence the reminder.
+        for prompt in (messages, dialect.with_note(messages, _REMINDER)):
+            text, finish_reason = self._paid(prompt)
+            try:
+                value = parse(text)
+            except ValueError as error:
+                problem = clean_text(error)
+            else:
+                read, written = self._spent.input_tokens, self._spent.output_tokens
+                usage = {"input_tokens": read, "output_tokens": written, "total_tokens": read + written}
+                return Reply(value, text, self.endpoint.uri, usage if read + written else None, self._spent.cost, False)
+        if finish_reason == "length":
+            problem += " It was cut off at the token limit; raise max_tokens in inference_params."
+        shown = text if len(text) <= 2000 else text[:2000] + "…"
+        raise UnreadableReply(f"The reply of {self.endpoint.uri} could not be read. {problem} The reply: {shown}", text)
+
+    def _paid(self, messages: Sequence[Message]) -> tuple[str, str | None]:
+        budget = self._scope.budget
+        if budget is None:
+            return self._counted(self._send(messages))[:2]
+        with budget.reserve(self.endpoint.uri, self._guess_cost(messages, ""), self._scope.stopped):
+            text, finish_reason, cost = self._counted(self._send(messages))
+            budget.charge(self._guess_cost(messages, text) if cost is None else cost, self.endpoint.uri)
+        return text, finish_reason
+
+    def _counted(self, reply: dict[str, Any]) -> tuple[str, str | None, float | None]:
+        usage = prices.usage_of(reply)
+        costs = prices.cost_of(usage, self.endpoint.uri, self.endpoint.url)
+        cost = costs["total_cost"] if costs else None
+        spend = Spend(1, 0, usage["input_tokens"], usage["output_tokens"], cost) if usage else Spend(1, cost=None)
+        self._spent += spend
+        self._scope.add(spend)
+        return *_text_of(reply), cost
+
+    def _guess_cost(self, messages: Sequence[Message], text: str) -> float:
+        """From the size of the text, at four bytes a token, for a call not yet made or one that reports no usage."""
+        try:
+            prices.require_price(self.endpoint.uri, self.endpoint.url)
+        except InvalidInput as error:
+            raise StopRun(str(error)) from None
+        usage = {"input_tokens": len(encode(messages)) // 4, "output_tokens": len(text.encode()) // 4}
+        return (prices.cost_of(usage, self.endpoint.uri, self.endpoint.url) or {})["total_cost"]
+
+    def _send(self, messages: Sequence[Message]) -> dict[str, Any]:
+        known = transport.link_to(self.endpoint).refused
+        refused = set(known)
+        while True:
+            body = dialect.request(self.endpoint.model, messages, self._schema, self._params, refused)
+            try:
+                reply = transport.send(
+                    self.endpoint,
+                    "/chat/completions",
+                    body,
+                    stopped=self._scope.stopped,
+                    headers=self._choice.extra_headers,
+                    timeout=self._timeout,
+                )
+            except ProviderError as error:
+                feature = dialect.refused_feature(error.__cause__ or error, body, self._params)
+                if feature is None or feature in refused:
+                    raise
+                refused.add(feature)
+            else:
+                dialect.remember(known, refused, self._choice.inference_params, self.endpoint.uri)
+                return reply
+
+
+def _text_of(reply: dict[str, Any]) -> tuple[str, str | None]:
+    """The masked text of the first choice, and why it ended. A reply of another shape has no text."""
+    try:
+        choice = reply["choices"][0]
+        content = choice["message"].get("content") or choice["message"].get("refusal") or ""
+        if isinstance(content, list):  # some reasoning models send their thinking and their text as parts
+            content = "".join(part["text"] for part in content if part.get("type") == "text")
+        return clean_text(content), choice.get("finish_reason")
+    except (LookupError, TypeError, AttributeError):
+        return "", None

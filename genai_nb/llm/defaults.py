@@ -1,0 +1,84 @@
+"""The judge model that is used wherever none is named."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from genai_nb.exceptions import InvalidInput
+from genai_nb.llm import endpoints
+
+FALLBACK_MODEL = "openai:/gpt-4.1-mini"
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """A judge model, where to reach it, and its settings."""
+
+    model: str
+    base_url: str | None = None
+    client: Any = None
+    inference_params: Mapping[str, Any] = field(default_factory=dict)
+    extra_headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    def endpoint(self) -> endpoints.Endpoint:
+        return endpoints.resolve(self.model, self.base_url, self.client)
+
+
+_default: Choice | None = None
+
+
+def set_default_judge(
+    model: str | None,
+    *,
+    base_url: str | None = None,
+    client: Any = None,
+    inference_params: Mapping[str, Any] | None = None,
+    extra_headers: Mapping[str, str] | None = None,
+) -> None:
+    """Choose the model of every judge that names none, such as `"ollama:/qwen3"`. `None` undoes the choice.
+
+    It outranks the environment variable `GENAI_NB_JUDGE`; without either, judges use `openai:/gpt-4.1-mini`.
+    `base_url`, or an OpenAI `client` of your own, says where the model is served. A judge that names a model of
+    its own uses none of these settings.
+    """
+    global _default
+    if model is None:
+        if base_url or client or inference_params or extra_headers:
+            raise InvalidInput("Name the model that these settings are for, such as 'openai:/gpt-4.1-mini'.")
+        _default = None
+        return
+    if base_url is None and client is None:
+        endpoints.split(model)  # its key may still be set later
+    else:
+        endpoints.resolve(model, base_url, client)
+    _default = Choice(model, base_url, client, dict(inference_params or {}), dict(extra_headers or {}))
+
+
+def default_model() -> str:
+    """The model of a judge that names none. It is not checked."""
+    return _default.model if _default else os.environ.get("GENAI_NB_JUDGE", "").strip() or FALLBACK_MODEL
+
+
+def choose(
+    model: str | None = None,
+    base_url: str | None = None,
+    client: Any = None,
+    inference_params: Mapping[str, Any] | None = None,
+    extra_headers: Mapping[str, str] | None = None,
+) -> Choice:
+    """One judge's settings, completed from the default."""
+    params, headers = inference_params or {}, extra_headers or {}
+    default = _default
+    # The default's headers may hold a key, so they never follow a judge to another server.
+    if default is None or model is not None or base_url is not None or client is not None:
+        return Choice(default_model() if model is None else model, base_url, client, params, headers)
+    return Choice(
+        default.model,
+        default.base_url,
+        default.client,
+        {**default.inference_params, **params},
+        {**default.extra_headers, **headers},
+    )

@@ -1,0 +1,109 @@
+"""Fits a request to what one server and model accept, learning from their refusals."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from genai_nb.entities.encoding import dumps
+from genai_nb.llm import errors
+
+_logger = logging.getLogger("genai_nb")
+_RENAMED = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
+_FORMAT = re.compile(r"response.?format|json.?(?:schema|object|mode)|structured.output|grammar|guided", re.I)
+_UNSUPPORTED = re.compile(
+    r"unsupported|not (?:\w+ )?(?:support|allowed|permitted|enabled)|n't support|unrecognized|unknown|unexpected"
+    r"|extra.(?:inputs|forbidden)|deprecated|only .{0,30}(?:allowed|supported)",
+    re.I,
+)
+
+Message = Mapping[str, Any]
+
+
+def request(
+    model: str,
+    messages: Sequence[Message],
+    schema: Mapping[str, Any] | None,
+    params: Mapping[str, Any],
+    refused: set[str],
+) -> dict[str, Any]:
+    """The body of a chat call, without the features named in `refused`."""
+    body: dict[str, Any] = {"model": model, "messages": list(messages)}
+    for name, value in params.items():
+        accepted = name if name not in refused else _RENAMED.get(name)
+        if value is not None and accepted is not None and accepted not in refused:
+            body[accepted] = value
+    if schema is not None:
+        if "response_format" not in params and refused.isdisjoint(("json_schema", dumps(schema))):
+            wrapped = {"name": "reply", "schema": schema, "strict": _is_strict(schema)}
+            body["response_format"] = {"type": "json_schema", "json_schema": wrapped}
+        else:
+            body["messages"] = with_note(messages, f"Reply with one JSON object that fits this schema: {dumps(schema)}")
+            if "response_format" not in params and "json_object" not in refused:
+                body["response_format"] = {"type": "json_object"}
+    if "system" in refused:
+        body["messages"] = _without_system_role(body["messages"])
+    return body
+
+
+def refused_feature(error: BaseException, body: Mapping[str, Any], params: Mapping[str, Any]) -> str | None:
+    """The feature of `body` that `error` turns down, if the call can do without it."""
+    if errors.status_of(error) not in (400, 422, 501):
+        return None
+    text = str(error)
+    if _UNSUPPORTED.search(text):
+        # The first one named, since a refusal often goes on to suggest another parameter.
+        optional = [name for name in body if name not in ("model", "messages", "response_format")]
+        pattern = "|".join(re.escape(name) if len(name) > 4 else f"(?<=['\"`]){re.escape(name)}" for name in optional)
+        if optional and (found := re.search(rf"\b(?:{pattern})\b", text)):
+            return found[0]
+        has_system = any(message.get("role") == "system" for message in body["messages"])
+        if has_system and re.search(r"system['\"]? (?:role|message|with)|developer instruction", text, re.I):
+            return "system"
+    if "response_format" in body and "response_format" not in params and _FORMAT.search(text):
+        asked = body["response_format"]
+        if asked["type"] == "json_schema" and re.search("invalid schema", text, re.I):
+            return dumps(asked["json_schema"]["schema"])  # only this schema is refused; others may do
+        return asked["type"]
+    return None
+
+
+def remember(known: set[str], refused: set[str], chosen: Mapping[str, Any], model: str) -> None:
+    """Keep refusals that a successful call has borne out, and say once if a setting of the user's is left out."""
+    for name in refused - known:
+        known.add(name)
+        if name in chosen and name not in _RENAMED:
+            _logger.warning("%s does not accept %s=%r, so it is left out.", model, name, chosen[name])
+
+
+def with_note(messages: Sequence[Message], note: str) -> list[Message]:
+    """`messages` with `note` at the end of the last user turn, as some chat templates refuse two in a row."""
+    *earlier, last = messages
+    if last.get("role") == "user" and isinstance(last.get("content"), str):
+        return [*earlier, {**last, "content": f"{last['content']}\n\n{note}"}]
+    return [*messages, {"role": "user", "content": note}]
+
+
+def _without_system_role(messages: Sequence[Message]) -> list[Message]:
+    merged: list[Message] = []
+    for message in messages:
+        turn = {**message, "role": "user"} if message.get("role") == "system" else message
+        joins = merged and turn.get("role") == "user" and isinstance(turn.get("content"), str)
+        merged = with_note(merged, turn["content"]) if joins else [*merged, turn]
+    return merged
+
+
+def _is_strict(schema: object) -> bool:
+    """Whether OpenAI's strict mode takes `schema`: every object is closed and requires all its properties."""
+    if isinstance(schema, list):
+        return all(map(_is_strict, schema))
+    if not isinstance(schema, Mapping):
+        return True
+    if schema.get("type") == "object" and (
+        schema.get("additionalProperties") is not False
+        or set(schema.get("required", ())) != set(schema.get("properties", ()))
+    ):
+        return False
+    return all(map(_is_strict, schema.values()))

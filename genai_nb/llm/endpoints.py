@@ -1,0 +1,185 @@
+"""Turns a model URI such as `openai:/gpt-4.1-mini` into an address and the one key that belongs to it."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlsplit
+
+from genai_nb.entities import masking
+from genai_nb.exceptions import InvalidInput
+
+OPENAI_URL = "https://api.openai.com/v1"
+_LOCAL_HINT = (
+    "To use a local server instead, name a model such as 'ollama:/llama3.2', or set OPENAI_BASE_URL to its address."
+)
+_HOSTED = {
+    "anthropic": ("https://api.anthropic.com/v1", ("ANTHROPIC_API_KEY",)),
+    "deepseek": ("https://api.deepseek.com/v1", ("DEEPSEEK_API_KEY",)),
+    "gemini": ("https://generativelanguage.googleapis.com/v1beta/openai", ("GEMINI_API_KEY", "GOOGLE_API_KEY")),
+    "groq": ("https://api.groq.com/openai/v1", ("GROQ_API_KEY",)),
+    "mistral": ("https://api.mistral.ai/v1", ("MISTRAL_API_KEY",)),
+    "openrouter": ("https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",)),
+    "togetherai": ("https://api.together.xyz/v1", ("TOGETHERAI_API_KEY", "TOGETHER_API_KEY")),
+    "xai": ("https://api.x.ai/v1", ("XAI_API_KEY",)),
+}
+PREFIXES = sorted([*_HOSTED, "openai", "azure", "ollama", "bedrock", "databricks", "endpoints", "gateway", "vertex_ai"])
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    """Where one model is served."""
+
+    prefix: str
+    model: str
+    url: str
+    key: str | None = field(default=None, repr=False)
+    key_name: str | None = None
+    """The environment variable that the key came from."""
+    client: Any = field(default=None, repr=False)
+    """The user's own OpenAI client, which brings its address and key."""
+
+    @property
+    def uri(self) -> str:
+        return f"{self.prefix}:/{self.model}"
+
+    @property
+    def address(self) -> str:
+        """The URL without any user name, password or query, fit for messages and cache keys."""
+        parts = urlsplit(self.url)
+        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+@dataclass(frozen=True, slots=True)
+class _Home:
+    """The address that a prefix stands for, or None with what to set, and the variables that may hold its key."""
+
+    url: str | None
+    key_names: tuple[str, ...] = ()
+    needs_key: bool = True
+    needs: str = ""
+
+
+def resolve(model: str, base_url: str | None = None, client: Any = None) -> Endpoint:
+    """The endpoint of `model`. Makes no call; raises `InvalidInput` if one could not succeed."""
+    prefix, name = split(model, bare_allowed=base_url is not None or client is not None)
+    if client is not None:
+        return _of_client(prefix, name, client, base_url)
+    home = _home(prefix)
+    if base_url is not None:
+        url = _checked(base_url)
+        if home.url is None or _origin(url) != _origin(home.url):
+            return Endpoint(prefix, name, url)  # the provider's key is not this server's to see
+    elif home.url is None:
+        raise InvalidInput(f"To use {model!r}, {home.needs}.")
+    else:
+        url = _checked(home.url)
+    key_name = next(filter(_setting, home.key_names), None)
+    if key_name is None and home.needs_key:
+        raise InvalidInput(f"{model!r} needs a key: set the environment variable {home.key_names[0]}. {_LOCAL_HINT}")
+    return Endpoint(prefix, name, url, key_name and _key(key_name), key_name)
+
+
+def split(model: str, bare_allowed: bool = False) -> tuple[str, str]:
+    """The prefix and the model's name. Where the server is named apart, a bare name counts as `openai:/name`."""
+    if not isinstance(model, str):
+        raise InvalidInput(f"A model is named by a string such as 'openai:/gpt-4.1-mini', not {type(model).__name__}.")
+    prefix, separator, name = model.strip().partition(":/")
+    if not separator:
+        if not (bare_allowed and prefix):
+            raise InvalidInput(f"The model {model!r} lacks a provider. Write it like 'openai:/{prefix or 'gpt-4.1'}'.")
+        return "openai", prefix
+    if prefix not in PREFIXES:
+        raise InvalidInput(
+            f"Unknown provider {prefix!r}. The providers are {', '.join(PREFIXES)}. "
+            "For any other OpenAI-compatible server, use 'openai:/<model>' with base_url= or client=."
+        )
+    if not name.strip("/"):
+        raise InvalidInput(f"{model!r} names no model. Write it like '{prefix}:/<model>'.")
+    return prefix, name
+
+
+def _home(prefix: str) -> _Home:
+    if prefix in _HOSTED:
+        return _Home(*_HOSTED[prefix])
+    match prefix:
+        case "openai":
+            url = _openai_url() or OPENAI_URL
+            return _Home(url, ("OPENAI_API_KEY",), needs_key=_origin(url) == _origin(OPENAI_URL))
+        case "azure":
+            host = _setting("AZURE_OPENAI_ENDPOINT", "AZURE_API_BASE")
+            keys = ("AZURE_OPENAI_API_KEY", "AZURE_API_KEY")
+            return _Home(_under(host, "/openai/v1"), keys, needs="set AZURE_OPENAI_ENDPOINT and AZURE_OPENAI_API_KEY")
+        case "ollama":
+            host = _setting("OLLAMA_HOST") or "localhost"
+            if "://" not in host:
+                host = f"http://{host}" if host.rpartition(":")[2].isdigit() else f"http://{host}:11434"
+            return _Home(_under(host, "/v1"), needs_key=False)
+        case "bedrock":
+            region = _setting("AWS_REGION", "AWS_DEFAULT_REGION")
+            url_of_region = region and f"https://bedrock-runtime.{region}.amazonaws.com/openai/v1"
+            return _Home(url_of_region, ("AWS_BEARER_TOKEN_BEDROCK",), needs="set AWS_REGION")
+        case "databricks":
+            host_url = _under(_setting("DATABRICKS_HOST"), "/serving-endpoints")
+            return _Home(host_url, ("DATABRICKS_TOKEN",), needs="set DATABRICKS_HOST and DATABRICKS_TOKEN")
+        case "endpoints":
+            if _setting("DATABRICKS_HOST") and _setting("DATABRICKS_TOKEN"):
+                return _home("databricks")
+            needs = "set DATABRICKS_HOST and DATABRICKS_TOKEN, or set OPENAI_BASE_URL to an OpenAI-compatible server"
+            return _home("openai") if _openai_url() else _Home(None, needs=needs)
+        case "gateway":
+            host_url = _under(_setting("MLFLOW_GATEWAY_URI"), "/gateway/mlflow/v1")
+            return _Home(host_url, needs_key=False, needs="set MLFLOW_GATEWAY_URI to the MLflow server's address")
+    return _Home(None, needs="pass client=openai.OpenAI(base_url=..., api_key=...), as its tokens are short-lived")
+
+
+def _of_client(prefix: str, name: str, client: Any, base_url: str | None) -> Endpoint:
+    if base_url is not None:
+        raise InvalidInput("Give base_url or client, not both: a client has its own address.")
+    if not (hasattr(client, "post") and hasattr(client, "chat")):
+        raise InvalidInput(f"client must be an openai.OpenAI or openai.AsyncOpenAI, not {type(client).__name__}.")
+    if isinstance(client.api_key, str):
+        masking.remember(client.api_key)
+    return Endpoint(prefix, name, str(client.base_url).rstrip("/"), client=client)
+
+
+def _setting(*names: str) -> str | None:
+    return next((value for name in names if (value := os.environ.get(name, "").strip())), None)
+
+
+def _key(name: str) -> str:
+    key = os.environ[name].strip()
+    if not (key.isascii() and key.isprintable()):
+        raise InvalidInput(f"{name} holds a character that no key has, such as a line break or a curly quote.")
+    masking.remember(key)
+    return key
+
+
+def _openai_url() -> str | None:
+    return _setting("OPENAI_BASE_URL", "OPENAI_API_BASE")
+
+
+def _under(host: str | None, path: str) -> str | None:
+    """`path` on `host`, which may lack its scheme or end in `path` already."""
+    if host is None:
+        return None
+    return (host if "://" in host else f"https://{host}").rstrip("/").removesuffix(path) + path
+
+
+def _checked(url: str) -> str:
+    url = str(url).strip().rstrip("/").removesuffix("/chat/completions")
+    if _origin(url) is None:
+        raise InvalidInput(
+            f"{masking.mask_text(url)!r} is no server address. Write it like 'http://localhost:8000/v1'."
+        )
+    return url
+
+
+def _origin(url: str) -> tuple[str, str, int] | None:
+    try:
+        parts = urlsplit(url)
+        port = parts.port or {"http": 80, "https": 443}[parts.scheme]
+    except (ValueError, KeyError):
+        return None
+    return (parts.scheme, parts.hostname, port) if parts.hostname and parts.scheme in ("http", "https") else None

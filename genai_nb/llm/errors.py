@@ -1,0 +1,153 @@
+"""Tells providers' errors apart: wait and retry, give up this call, or stop the whole run."""
+
+from __future__ import annotations
+
+import contextlib
+import email.utils
+import math
+import random
+import re
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from genai_nb.entities.encoding import clean_text
+from genai_nb.exceptions import MlflowException, StopRun
+
+DEFAULT_DELAY = 1.0
+"""Seconds to wait after a rate limit that names no time."""
+PATIENCE = 300.0
+"""Seconds of nothing but rate limits after which a run stops."""
+
+_MODEL_SDKS = {"anthropic", "cohere", "groq", "litellm", "mistralai", "ollama", "openai", "together"}
+# Not "exceeded your current quota": Gemini says that of its per-minute limits too.
+_NO_CREDIT = re.compile(r"insufficient.(?:quota|balance|credits)|credit balance is too low|billing.hard.limit", re.I)
+_BAD_KEY = re.compile(r"api.key.(?:not valid|invalid|expired)|(?:incorrect|invalid|valid).api.key", re.I)
+_BAD_MODEL = re.compile(
+    r"model_not_found|DeploymentNotFound|model_decommissioned|not a valid model|(?:invalid|unknown).model\b"
+    r"|model not (?:exist|found)",
+    re.I,
+)
+_ONE_INPUT = re.compile(r"flagged|moderation|content.(?:filter|policy)|request too large", re.I)
+_DELAY_IN_TEXT = re.compile(
+    r"(?:try again|retry) (?:in|after) (?:(\d+)h)?(?:(\d+)m(?!s))?(\d+(?:\.\d+)?) ?(ms|s)", re.I
+)
+
+
+class ProviderError(MlflowException):
+    """One call failed for good, while others may still succeed."""
+
+
+class UnreadableReply(MlflowException):
+    """The model twice replied with something that could not be read. `text` is its last reply."""
+
+    def __init__(self, message: str, text: str = "") -> None:
+        super().__init__(message)
+        self.text = text
+
+
+def rate_limit_delay(error: BaseException) -> float | None:
+    """Seconds to wait if `error`, or what caused it, is a rate limit that waiting will lift; else None."""
+    for cause in _chain(error):
+        if isinstance(cause, MlflowException):
+            return None  # our own calls have waited already
+        if isinstance(remaining := _read(cause, "period_remaining"), int | float):  # the `ratelimit` package
+            return max(float(remaining), 0.0)
+        if status_of(cause) == 429:
+            text = clean_text(cause)
+            if _NO_CREDIT.search(text) or _ONE_INPUT.search(text):
+                return None
+            delay = retry_after(cause)
+            return DEFAULT_DELAY if delay is None else delay
+    return None
+
+
+def fatal_cause(error: BaseException) -> str | None:
+    """Why every further call would fail as this one did (a wrong key, an unknown model, a spent quota); else None.
+
+    Only model SDKs' errors count: a 401 or 404 from some tool of the app's is one row's failure.
+    """
+    for cause in _chain(error):
+        if isinstance(cause, StopRun):
+            return str(cause)
+        module = type(cause).__module__
+        from_sdk = module.partition(".")[0] in _MODEL_SDKS or module.startswith("google.genai")
+        if from_sdk and (reason := _fatal_reason(status_of(cause), clean_text(cause))):
+            return f"{reason}: {message_of(cause)}"
+    return None
+
+
+def _fatal_reason(status: int | None, text: str) -> str | None:
+    if status is None or status >= 500:
+        return None
+    if status == 402 or _NO_CREDIT.search(text):
+        return "The provider's quota or credit is spent"
+    if _BAD_MODEL.search(text) or (status == 404 and re.search("model|deployment|endpoint", text, re.I)):
+        return "The provider does not know the model"
+    if status == 401 or (status == 400 and _BAD_KEY.search(text)):
+        return "The provider refused the key"
+    if status == 403 and not _ONE_INPUT.search(text):
+        return "The provider denied access"
+    return None
+
+
+def status_of(error: BaseException) -> int | None:
+    """The HTTP status, wherever the SDK at hand keeps it."""
+    response = _read(error, "response")
+    if isinstance(response, Mapping):  # botocore
+        return response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+    places = ((error, "status_code"), (response, "status_code"), (error, "status"), (error, "code"))
+    return next((value for owner, name in places if isinstance(value := _read(owner, name), int)), None)
+
+
+def message_of(error: BaseException) -> str:
+    """The provider's own words, masked and cut to a readable length."""
+    body = _read(error, "body")
+    text = clean_text(body["message"] if isinstance(body, Mapping) and body.get("message") else error)
+    return text if len(text) <= 600 else text[:600] + "…"
+
+
+def retry_after(error: BaseException) -> float | None:
+    """The seconds that the provider asks for, in a header or else in its message."""
+    headers = _read(_read(error, "response"), "headers") or _read(error, "headers")
+    if hasattr(headers, "items"):
+        values = {str(name).lower(): value for name, value in headers.items()}
+        for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+            with contextlib.suppress(KeyError, TypeError, ValueError):
+                if 0 <= (seconds := float(values[name]) / per_second) < math.inf:
+                    return seconds
+        with contextlib.suppress(KeyError, TypeError, ValueError, OverflowError):
+            return max(email.utils.parsedate_to_datetime(values["retry-after"]).timestamp() - time.time(), 0.0)
+    if found := _DELAY_IN_TEXT.search(clean_text(error)):
+        hours, minutes, amount, unit = found.groups("0")
+        return int(hours) * 3600 + int(minutes) * 60 + float(amount) / (1000 if unit.lower() == "ms" else 1)
+    return None
+
+
+def backoff(failures: int, at_least: float = 0.0) -> float:
+    """Seconds before the next try. The jitter keeps calls that failed together from coming back together."""
+    own = min(0.1 * 2 ** min(failures - 1, 10), 15.0) * _dice.uniform(0.5, 1)
+    return max(own, at_least + min(at_least, 10.0) * _dice.uniform(0, 0.25))
+
+
+_dice = random.Random()  # our own, so that retries never move a sequence that the user seeded
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    """`error` and its causes. A group that holds one kind of error stands for it."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        if isinstance(error, BaseExceptionGroup) and len(set(map(type, error.exceptions))) == 1:
+            error = error.exceptions[0]
+        else:
+            error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+
+
+def _read(owner: object, name: str) -> Any:
+    """An attribute of someone else's exception, whose properties may raise."""
+    try:
+        return getattr(owner, name, None)
+    except Exception:
+        return None

@@ -1,0 +1,118 @@
+"""Tokens and dollars of one call, from the user's prices or the table bundled with genai-prices."""
+
+from __future__ import annotations
+
+import functools
+import math
+import numbers
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+from genai_nb.exceptions import InvalidInput
+from genai_nb.llm import endpoints
+
+_TABLE_IDS = {"bedrock": "aws", "gemini": "google", "vertex_ai": "google", "togetherai": "together", "xai": "x-ai"}
+_own_prices: dict[str, tuple[float, float]] = {}
+
+
+def set_price(model: str, *, input: float, output: float) -> None:
+    """Set what a model costs, in US dollars per million input and output tokens. Use 0 for a local model.
+
+    `model` is a URI such as `"ollama:/qwen3"` or a bare name. The price outranks the bundled table, and holds for
+    judges and traced calls from now on in this process.
+    """
+    _, name = endpoints.split(model, bare_allowed=True)
+    for price in (input, output):
+        if not is_amount(price):
+            raise InvalidInput(f"A price is US dollars per million tokens, such as 0.4, not {price!r}.")
+    # A traced client knows the model's name but no prefix, so the name alone gets the price too.
+    _own_prices[model.strip()] = _own_prices[name] = (float(input), float(output))
+
+
+def require_price(model_uri: str, url: str | None = None) -> None:
+    """Raise `InvalidInput` unless calls to the model can be priced, as `max_cost` needs."""
+    if cost_of({"input_tokens": 1, "output_tokens": 1}, model_uri, url) is None:
+        raise InvalidInput(
+            f"max_cost cannot be kept, because the price of {model_uri!r} is unknown. Give it in US dollars per "
+            f"million tokens: genai_nb.set_price({model_uri!r}, input=..., output=...)."
+        )
+
+
+def is_amount(value: object) -> bool:
+    """Whether `value` is a finite number that is not negative."""
+    return isinstance(value, numbers.Real) and not isinstance(value, bool) and 0 <= float(value) < math.inf
+
+
+def usage_of(reply: Mapping[str, Any]) -> dict[str, int] | None:
+    """The tokens that a chat, Responses or embeddings reply reports, under MLflow's names, or None if it has none."""
+    usage = reply.get("usage")
+    read = _count(usage, "prompt_tokens", "input_tokens")
+    if read is None or not isinstance(usage, Mapping):
+        return None
+    # Some providers count reasoning, which is billed as output, in the total only.
+    written = max(_count(usage, "completion_tokens", "output_tokens") or 0, (_count(usage, "total_tokens") or 0) - read)
+    if not read + written:
+        return None  # a server that does not count sends zeros
+    counts = {"input_tokens": read, "output_tokens": written, "total_tokens": read + written}
+    if reused := _count(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"), "cached_tokens"):
+        counts["cache_read_input_tokens"] = min(reused, read)
+    return counts
+
+
+def cost_of(usage: Mapping[str, int] | None, model_uri: str, url: str | None = None) -> dict[str, float] | None:
+    """`input_cost`, `output_cost` and `total_cost` in US dollars, or None if the usage or the price is unknown."""
+    if usage is None:
+        return None
+    prefix, _, name = model_uri.partition(":/")
+    if own := _own_prices.get(model_uri) or _own_prices.get(name):
+        read, written = usage["input_tokens"] * own[0] / 1e6, usage["output_tokens"] * own[1] / 1e6
+    elif provider_id := _listed_under(prefix, name, url):
+        import genai_prices
+
+        tokens = genai_prices.Usage(
+            input_tokens=usage["input_tokens"],
+            output_tokens=usage["output_tokens"],
+            cache_read_tokens=usage.get("cache_read_input_tokens", 0),
+        )
+        price = genai_prices.calc_price(tokens, name, provider_id=provider_id)
+        read, written = float(price.input_price), float(price.total_price - price.input_price)
+    else:
+        return None
+    return {"input_cost": read, "output_cost": written, "total_cost": read + written}
+
+
+@functools.cache
+def load_table_soon() -> None:
+    """Load the table, which takes a quarter of a second, while the first call waits for its reply."""
+    threading.Thread(target=_listed_under, args=("openai", "", None), name="genai_nb-prices").start()
+
+
+@functools.lru_cache(maxsize=256)
+def _listed_under(prefix: str, name: str, url: str | None) -> str | None:
+    """The provider whose price applies: the one at `url`, else the prefix's, as an unknown host is often a proxy."""
+    with _loading:
+        from genai_prices.data_snapshot import get_snapshot
+
+        table = get_snapshot()
+    by_prefix = ["databricks", "openai"] if prefix == "endpoints" else [_TABLE_IDS.get(prefix, prefix)]
+    try:
+        candidates = [table.find_provider(None, None, url).id]
+    except LookupError:
+        candidates = by_prefix
+    for provider_id in candidates:
+        try:
+            table.find_provider_model(name, None, provider_id, None)
+        except LookupError:
+            continue
+        return provider_id
+    return None
+
+
+_loading = threading.Lock()
+
+
+def _count(counts: object, *names: str) -> int | None:
+    if not isinstance(counts, Mapping):
+        return None
+    return next((value for name in names if isinstance(value := counts.get(name), int) and value >= 0), None)

@@ -1,0 +1,119 @@
+"""What the engine tells the judge calls made under one scorer call, and what they spent."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from genai_nb.exceptions import InvalidInput, StopRun
+from genai_nb.llm.prices import is_amount
+
+POLL_SECONDS = 0.1
+"""How often a thread that waits for something else looks whether its run has stopped."""
+
+
+class Stopped(StopRun):
+    """The run was stopped, for a reason known elsewhere, while this call was waiting."""
+
+    def __init__(self, message: str = "The run was stopped.") -> None:
+        super().__init__(message)
+
+
+@dataclass(frozen=True, slots=True)
+class Spend:
+    """What some judge calls took. Records add up with `+` and `sum`."""
+
+    calls: int = 0
+    """Replies that a provider wrote. Those from the cache are counted apart."""
+    cached_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    """Tokens as reported; a reply that reports none adds none and makes the cost unknown."""
+    cost: float | None = 0.0
+    """US dollars, or None if the cost of any call is unknown."""
+
+    def __add__(self, other: Spend) -> Spend:
+        return Spend(
+            self.calls + other.calls,
+            self.cached_calls + other.cached_calls,
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            None if self.cost is None or other.cost is None else self.cost + other.cost,
+        )
+
+    def __radd__(self, zero: int) -> Spend:
+        return self if zero == 0 else NotImplemented
+
+    def __bool__(self) -> bool:
+        return bool(self.calls or self.cached_calls)
+
+
+class Budget:
+    """A run's `max_cost`. A call starts only if it fits beside those in flight, each taken as dear as any so far."""
+
+    def __init__(self, max_cost: float) -> None:
+        if not is_amount(max_cost):
+            raise InvalidInput(f"max_cost is an amount of US dollars, such as 2.5, not {max_cost!r}.")
+        self.max_cost = float(max_cost)
+        self.spent = 0.0
+        self._dearest: dict[str, float] = {}
+        self._held: list[tuple[str, float]] = []
+        self._changed = threading.Condition()
+
+    def charge(self, cost: float, payer: str = "app") -> None:
+        """Count money that is spent. It never raises, so what was paid for is kept; the next `reserve` does."""
+        with self._changed:
+            self.spent += cost
+            self._dearest[payer] = max(cost, self._dearest.get(payer, 0.0))
+
+    @contextlib.contextmanager
+    def reserve(
+        self, payer: str = "app", at_least: float = 0.0, stopped: threading.Event | None = None
+    ) -> Iterator[None]:
+        """Hold room for one call, which `charge`s inside the block. Raises `StopRun` if there will be no room."""
+        claim = (payer, at_least)
+        with self._changed:
+            while not self._fits(claim):
+                if not self._held:
+                    raise StopRun(
+                        f"The next call could pass max_cost=${self.max_cost:g}, of which ${self.spent:.4g} is spent. "
+                        "Resume with a higher max_cost to go on."
+                    )
+                if stopped is not None and stopped.is_set():
+                    raise Stopped
+                self._changed.wait(POLL_SECONDS)
+            self._held.append(claim)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._held.remove(claim)
+                self._changed.notify_all()
+
+    def _fits(self, claim: tuple[str, float]) -> bool:
+        if claim[0] not in self._dearest and any(payer == claim[0] for payer, _ in self._held):
+            return False  # a payer's first call goes alone, as nothing tells yet what one costs
+        expected = sum(max(at_least, self._dearest.get(payer, 0.0)) for payer, at_least in (*self._held, claim))
+        return self.spent + expected <= self.max_cost * (1 + 1e-9)
+
+
+@dataclass(slots=True)
+class CallScope:
+    """The settings for the judge calls of one scorer call. `spent` adds up those calls, from any thread."""
+
+    cache: bool = True
+    repeat: int = 0
+    stopped: threading.Event = field(default_factory=threading.Event)
+    budget: Budget | None = None
+    spent: Spend = field(default=Spend(), init=False)
+
+    def add(self, spend: Spend) -> None:
+        with _adding:
+            self.spent += spend
+
+
+_adding = threading.Lock()
+current_scope: contextvars.ContextVar[CallScope | None] = contextvars.ContextVar("genai_nb_scope", default=None)

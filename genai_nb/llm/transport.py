@@ -1,0 +1,216 @@
+"""Sends one request to an endpoint, and keeps trying for as long as that makes sense."""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import parse_qsl
+
+import orjson
+
+from genai_nb.entities import masking
+from genai_nb.exceptions import InvalidInput, StopRun
+from genai_nb.llm import errors, prices
+from genai_nb.llm.endpoints import Endpoint
+from genai_nb.llm.scope import Stopped
+from genai_nb.runtime import loops
+
+TIMEOUT = 300.0
+ATTEMPTS = 10
+"""Tries of a call that meets server errors, spread over about half a minute."""
+ATTEMPTS_UNPROVEN = 6
+"""Tries, in about two seconds, at a server that has not been answering."""
+ATTEMPTS_TIMED_OUT = 3
+"""Fewer, since the provider may bill a reply that came too late."""
+
+
+class Untraced(dict[str, Any]):
+    """A request body of our own, which `openai.autolog` leaves alone."""
+
+
+@dataclass(slots=True)
+class Link:
+    """What this process has learnt about one model at one address."""
+
+    refused: set[str] = field(default_factory=set)
+    """The request features that it turns down."""
+    last_success: float = float("-inf")
+    failures_in_a_row: int = 0
+
+
+_links: dict[tuple[str, str], Link] = {}
+_making_client = threading.Lock()
+
+
+def link_to(endpoint: Endpoint) -> Link:
+    key = (endpoint.url, endpoint.model)
+    return _links.get(key) or _links.setdefault(key, Link())
+
+
+def forget() -> None:
+    """Drop every connection, and all that was learnt about endpoints."""
+    global _making_client
+    _making_client = threading.Lock()
+    _links.clear()
+    _own_client.cache_clear()
+
+
+if hasattr(os, "register_at_fork"):  # a child must not talk over its parent's sockets
+    os.register_at_fork(after_in_child=forget)
+
+
+def send(
+    endpoint: Endpoint,
+    path: str,
+    body: Mapping[str, Any],
+    *,
+    stopped: threading.Event,
+    headers: Mapping[str, str] | None = None,
+    timeout: float | None = None,
+) -> dict[str, Any]:
+    """The decoded reply. Raises `StopRun` if no call can succeed, and `ProviderError` if this one cannot."""
+    import openai
+
+    link, options = link_to(endpoint), _options(endpoint, headers or {}, timeout)
+    tries = _Tries(endpoint, link)
+    prices.load_table_soon()
+    while not stopped.is_set():
+        try:
+            reply = _post(endpoint, path, body, options)
+        except (openai.APIError, _BrokenReply) as error:
+            stopped.wait(tries.delay_after(error))
+        else:
+            link.last_success, link.failures_in_a_row = time.monotonic(), 0
+            return reply
+    raise Stopped
+
+
+class _BrokenReply(Exception):
+    """A reply with a success status that holds an error, or no JSON."""
+
+    def __init__(self, message: str, status_code: object = None) -> None:
+        super().__init__(message)
+        self.status_code = status_code if isinstance(status_code, int) and 400 <= status_code < 600 else 502
+
+
+def _post(endpoint: Endpoint, path: str, body: Mapping[str, Any], options: dict[str, Any]) -> dict[str, Any]:
+    client = endpoint.client
+    if client is None:
+        with _making_client:
+            client = _own_client(endpoint.url, endpoint.key, endpoint.key_name == "OPENAI_API_KEY")
+    # Asking for bytes skips the SDK's typed models, which cost more CPU than the rest of the call.
+    content = loops.resolve(client.post(path, body=Untraced(body), cast_to=bytes, options=options))
+    try:
+        reply = orjson.loads(content)
+    except orjson.JSONDecodeError:
+        reply = None
+    if not isinstance(reply, dict):
+        raise _BrokenReply(f"The reply is no JSON object: {content[:200].decode(errors='replace')!r}")
+    if (problem := reply.get("error")) and not reply.get("choices"):
+        raise _BrokenReply(str(problem), problem.get("code") if isinstance(problem, dict) else None)
+    return reply
+
+
+@functools.lru_cache(maxsize=32)
+def _own_client(url: str, key: str | None, is_openai_key: bool) -> Any:
+    import openai
+
+    # Left alone, the SDK would fill in the key, organisation, project and headers meant for OpenAI.
+    headers: dict[str, Any] = {}
+    if not is_openai_key:
+        ambient = [line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()]
+        headers = {name: openai.Omit() for name in ["OpenAI-Organization", "OpenAI-Project", *ambient] if name}
+        headers = {name: value for name, value in headers.items() if name.lower() != "authorization"}
+        headers["Authorization"] = f"Bearer {key or 'none'}"
+    address, _, query = url.partition("?")
+    return openai.OpenAI(
+        base_url=address,
+        api_key=key or "none",
+        default_headers=headers,
+        default_query=dict(parse_qsl(query)),
+        timeout=openai.Timeout(TIMEOUT, connect=10.0),
+    )
+
+
+def _options(endpoint: Endpoint, headers: Mapping[str, str], timeout: float | None) -> dict[str, Any]:
+    # A redirect could carry a key in a custom header, and the prompt, to another host.
+    options: dict[str, Any] = {"max_retries": 0, "follow_redirects": False}
+    for name, value in headers.items():
+        if not all(isinstance(text, str) and text.isascii() and text.isprintable() for text in (name, value)):
+            raise InvalidInput(f"The header {name!r} must be one line of ASCII text.")
+        masking.mask_field(name, value)  # which remembers a key, in case an error repeats it
+    if headers:
+        options["headers"] = {name.title(): value for name, value in headers.items()}
+    if timeout is not None:
+        options["timeout"] = timeout
+    return options
+
+
+class _Tries:
+    """Decides, after each failure of one call, how long to wait or what to raise."""
+
+    def __init__(self, endpoint: Endpoint, link: Link) -> None:
+        self._endpoint, self._link = endpoint, link
+        self._started = time.monotonic()
+        self._refusals = self._failures = self._timeouts = 0
+
+    def delay_after(self, error: Exception) -> float:
+        status = errors.status_of(error)
+        if (delay := errors.rate_limit_delay(error)) is not None:
+            return self._after_rate_limit(error, delay)
+        if cause := errors.fatal_cause(error):
+            raise StopRun(f"{self._name()}: {cause}{self._key_hint() if status == 401 else ''}") from error
+        if status is not None and (status < 400 or status in (404, 405)):
+            raise StopRun(f"{self._describe(error)} Check the address; it usually ends in /v1.") from error
+        if status is None or status in (408, 409) or (status >= 500 and status != 501):
+            return self._after_failure(error, unreachable=status is None)
+        raise errors.ProviderError(self._describe(error)) from error
+
+    def _after_rate_limit(self, error: Exception, delay: float) -> float:
+        self._refusals += 1
+        then = time.monotonic() + delay
+        if then - max(self._started, self._link.last_success) > errors.PATIENCE:
+            raise StopRun(f"{self._describe(error)} The rate limit outlasts {errors.PATIENCE:g} s.") from error
+        if then - self._started > 3 * errors.PATIENCE:
+            raise errors.ProviderError(self._describe(error)) from error
+        return errors.backoff(self._refusals, delay)
+
+    def _after_failure(self, error: Exception, unreachable: bool) -> float:
+        import openai
+
+        link = self._link
+        link.failures_in_a_row += 1
+        self._failures += 1
+        self._timeouts += isinstance(error, openai.APITimeoutError)
+        proven = link.last_success > self._started - errors.PATIENCE
+        if self._failures < (ATTEMPTS if proven else ATTEMPTS_UNPROVEN) and self._timeouts < ATTEMPTS_TIMED_OUT:
+            return errors.backoff(self._failures, min(errors.retry_after(error) or 0.0, 60.0))
+        # One row can fail every time at a healthy server. Several, with no success between them, cannot.
+        several = link.failures_in_a_row > 2 * self._failures
+        gone = unreachable and not self._timeouts and link.failures_in_a_row >= self._failures
+        message = f"{self._describe(error)} Tried {self._failures} times."
+        if several or gone:
+            raise StopRun(f"{message} Check that the server is up and that the address is right.") from error
+        raise errors.ProviderError(message) from error
+
+    def _name(self) -> str:
+        return f"{self._endpoint.uri} at {self._endpoint.address}"
+
+    def _describe(self, error: Exception) -> str:
+        words = errors.message_of(error).rstrip(".")
+        if status := errors.status_of(error):
+            return f"{self._name()} answered {status}: {words}."
+        detail = f" ({errors.message_of(error.__cause__)})" if error.__cause__ else ""
+        return f"{self._name()} did not answer: {words}{detail}."
+
+    def _key_hint(self) -> str:
+        if self._endpoint.key_name:
+            return f" (The key came from {self._endpoint.key_name}.)"
+        if self._endpoint.client is None:
+            return " (No key from the environment belongs to this address. Give one in extra_headers, or pass client=.)"
+        return ""
