@@ -13,6 +13,9 @@ class Presenter(Protocol):
     def mimebundle(self, subject: object) -> dict[str, Any]:
         """The notebook output of `subject`: a live widget, with static HTML and plain text beside it."""
 
+    def display(self, subject: object) -> None:
+        """Put `subject` in the cell's output, in a form that stays readable once its kernel is gone."""
+
     def progress(self, job: Any) -> AbstractContextManager[object]:
         """Show how far an `EvaluationJob` is while the block waits for it."""
 
@@ -43,3 +46,6 @@ class Displayable:
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, Any]:
         return current().mimebundle(self)
+
+    def _ipython_display_(self) -> None:
+        current().display(self)

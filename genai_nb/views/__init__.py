@@ -1,0 +1,1 @@
+"""Everything a person sees. A view is Python state plus a template; `docs/views.md` says how to write one."""

@@ -1,0 +1,82 @@
+"""The files in `static/`, joined into the one script and the one style sheet that a page loads."""
+
+from __future__ import annotations
+
+import functools
+import re
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from markupsafe import Markup
+
+_STATIC = Path(__file__).with_name("static")
+_FIRST = ("base.css", "controls.css", "table.css")
+# MathJax would read "$5 and $10" as a formula.
+ROOT_CLASSES = "gn tex2jax_ignore mathjax_ignore"
+# The widget that follows a static twin has no model in a reopened notebook; its error message says nothing of use.
+_HIDE_DEAD_WIDGET = (
+    ".jp-OutputArea-child:has([data-gn-twin])+.jp-OutputArea-child:has(>.jupyter-widgets):not(:has(.gn-live))"
+    "{display:none}"
+)
+
+
+@functools.cache
+def script() -> str:
+    """An ES module that exports `mount(element, send)`, and anywidget's entry point as its default."""
+    source = "\n".join(path.read_text("utf-8") for path in sorted(_STATIC.glob("*.js")))
+    source = re.sub(r"(?m)^\s*(//.*|import .*)?\n|^ +", "", source)
+    return source.replace("ROOT_CLASSES", f'"{ROOT_CLASSES}"')
+
+
+def stylesheet() -> str:
+    """Every rule, for live views."""
+    return _scoped("gn-live", _rules())
+
+
+def standalone(body: Markup) -> str:
+    """`body` in a root element, with only the rules that it uses."""
+    used = {name for names in re.findall(r'class="([^"]*)"', body) for name in names.split()}
+    rules = "".join(_needed(_rules(), used))
+    # Each subset has its own scope; otherwise a later output's rules would reorder an earlier one's cascade.
+    scope = f"gn-{zlib.crc32(rules.encode()):x}"
+    return f'<div class="{ROOT_CLASSES} {scope}"><style>{_scoped(scope, rules)}</style>{body}</div>'
+
+
+def twin(html: str, widget_id: str) -> str:
+    """Static HTML that stands in for a widget until the widget draws, and again once its kernel is gone."""
+    return f'<div data-gn-twin="{widget_id}"><style>{_HIDE_DEAD_WIDGET}</style>{html}</div>'
+
+
+def _scoped(scope: str, rules: str) -> str:
+    """Nesting keeps every rule inside the view. The repeated class outranks the host's rules for tables and text."""
+    return f".{scope}.gn.gn.gn{{{rules}}}"
+
+
+@functools.cache
+def _rules() -> str:
+    paths = [_STATIC / name for name in _FIRST]
+    paths += sorted(set(_STATIC.glob("*.css")) - set(paths))
+    css = re.sub(r"(?s)/\*.*?\*/", "", "".join(path.read_text("utf-8") for path in paths))
+    css = re.sub(r" ?([{};,>]) ?|(:) ", lambda found: found[1] or found[2], " ".join(css.split()))
+    return css.replace(";}", "}")
+
+
+def _needed(css: str, used: set[str]) -> Iterator[str]:
+    for head, body in _blocks(css):
+        if head.startswith("@"):
+            if inner := "".join(_needed(body, used)):
+                yield f"{head}{{{inner}}}"
+        elif any(used.issuperset(re.findall(r"\.([\w-]+)", one)) for one in re.sub(r"\(.*?\)", "", head).split(",")):
+            yield f"{head}{{{body}}}"
+
+
+def _blocks(css: str) -> Iterator[tuple[str, str]]:
+    depth = start = opened = 0
+    for brace in re.finditer("[{}]", css):
+        depth += 1 if brace[0] == "{" else -1
+        if brace[0] == "{" and depth == 1:
+            opened = brace.start()
+        elif depth == 0:
+            yield css[start:opened], css[opened + 1 : brace.start()]
+            start = brace.end()

@@ -1,0 +1,31 @@
+"""The views' side of `genai_nb.presenter.Presenter`. Each function imports only what it shows."""
+
+from __future__ import annotations
+
+import pkgutil
+from contextlib import AbstractContextManager
+from typing import Any
+
+
+def mimebundle(subject: object) -> dict[str, Any]:
+    from genai_nb.views.widget import show
+
+    return show(subject)._repr_mimebundle_()
+
+
+def display(subject: object) -> None:
+    from genai_nb.views.widget import show
+
+    show(subject)._ipython_display_()
+
+
+def progress(job: Any) -> AbstractContextManager[object]:
+    return pkgutil.resolve_name("genai_nb.views.progress:showing")(job)
+
+
+def plot(subject: object, kind: str | None, **options: Any) -> Any:
+    return pkgutil.resolve_name("genai_nb.views.charts:plot")(subject, kind, **options)
+
+
+def html(subject: object) -> str:
+    return pkgutil.resolve_name("genai_nb.views.report:html")(subject)

@@ -1,0 +1,30 @@
+"""Which view shows which kind of object. Both are named by path, so neither is imported before it is needed."""
+
+from __future__ import annotations
+
+import pkgutil
+
+from genai_nb.entities.trace import Trace, TraceList
+from genai_nb.exceptions import InvalidInput
+from genai_nb.views.base import View
+
+# The subject's class -> a callable that takes the subject and returns its view.
+VIEWS = {
+    "genai_nb.entities.trace.Trace": "genai_nb.views.trace:TraceView",
+    "genai_nb.entities.trace.TraceList": "genai_nb.views.trace_table:TraceTable",
+    "genai_nb.genai.evaluation.job.EvaluationJob": "genai_nb.views.job:JobView",
+    "genai_nb.genai.evaluation.result.EvaluationResult": "genai_nb.views.run_table:RunTable",
+}
+
+
+def view_of(subject: object, **options: object) -> View:
+    """A new view of `subject`."""
+    if isinstance(subject, View):
+        return subject
+    if type(subject) in (list, tuple) and all(isinstance(item, Trace) for item in subject):  # type: ignore[attr-defined]
+        subject = TraceList(subject)  # type: ignore[call-overload]
+    for kind in type(subject).__mro__:
+        if path := VIEWS.get(f"{kind.__module__}.{kind.__qualname__}"):
+            return pkgutil.resolve_name(path)(subject, **options)
+    known = ", ".join(sorted(name.rpartition(".")[2] for name in VIEWS))
+    raise InvalidInput(f"There is no view of a {type(subject).__name__}. Pass a list of traces or one of: {known}.")

@@ -1,0 +1,61 @@
+// What the page remembers of elements that come and go: drafts, scroll positions and who had the keyboard.
+
+export const byId = (root, id) => root.querySelector(`[data-id="${CSS.escape(id)}"]`);
+export const visible = (element) => element.checkVisibility();
+const ticked = (field) => field.matches("[type=checkbox],[type=radio]");
+
+// A form's fields by name. Checkboxes that have a `value` give a list, and one without gives true or false.
+export function fieldsOf(form) {
+  const values = {};
+  for (const field of form.elements) {
+    if (!field.name) continue;
+    if (!ticked(field)) values[field.name] = field.value;
+    else if (field.type === "radio") field.checked && (values[field.name] = field.value);
+    else if (!field.hasAttribute("value")) values[field.name] = field.checked;
+    else (values[field.name] ??= []).push(...(field.checked ? [field.value] : []));
+  }
+  return values;
+}
+
+export function createMemory(root) {
+  const drafts = new Map();
+  const scrolls = new Map();
+  const known = new WeakSet();
+  let openers = [];
+
+  root.addEventListener("input", ({ target }) => target.form && drafts.set(target.form.dataset.id, fieldsOf(target.form)));
+  root.addEventListener("scroll", ({ target }) => {
+    if (target.dataset.id) scrolls.set(target.dataset.id, [target.scrollLeft, target.scrollTop]);
+  }, true);
+
+  function refill(form, draft) {
+    for (const field of form.elements) {
+      if (!(field.name in draft)) continue;
+      const value = draft[field.name];
+      if (ticked(field)) field.checked = value === true || [value].flat().includes(field.value);
+      else field.value = value;
+    }
+  }
+
+  return {
+    discard: (form) => drafts.delete(form?.dataset.id),
+    noteOpener(element) {
+      const id = element.closest("[data-id]")?.dataset.id;
+      if (id && id !== "body") openers = [id, ...openers.filter((other) => other !== id)].slice(0, 20);
+    },
+    opener: () => openers.map((id) => byId(root, id)).find((found) => found?.matches("button:enabled,[tabindex],input")),
+    // Restores the elements that have just appeared, and returns the one that asks for the keyboard.
+    restore() {
+      let wanted;
+      for (const element of root.querySelectorAll("[data-id],[data-autofocus]")) {
+        if (known.has(element)) continue;
+        known.add(element);
+        const { id } = element.dataset;
+        if (scrolls.has(id)) element.scrollTo(...scrolls.get(id));
+        if (drafts.has(id)) refill(element, drafts.get(id));
+        if (element.matches("[data-autofocus]")) wanted = element;
+      }
+      return wanted;
+    },
+  };
+}

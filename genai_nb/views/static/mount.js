@@ -1,0 +1,173 @@
+// Shows frames in an element and turns clicks, keys and forms into requests. `send` is the only transport it knows.
+import { helpOf, isText, keyOf, press, rove } from "./keys.js";
+import { byId, createMemory, fieldsOf } from "./memory.js";
+import { morph } from "./morph.js";
+import { createPopover } from "./popover.js";
+
+const PATIENCE_MS = 2500;
+const NO_ANSWER = "The kernel is busy or has stopped. This page stays readable; after a restart, run the cell again.";
+
+export function mount(element, send) {
+  const part = (parent, className) => parent.appendChild(Object.assign(document.createElement("div"), { className }));
+  const root = part(element, `${ROOT_CLASSES} gn-live`);
+  const page = part(root, "page");
+  const alert = part(root, "alert");
+  const popover = createPopover(root);
+  const memory = createMemory(root);
+  const pending = new Map();
+  const prefix = Math.random().toString(36).slice(2);
+  let [count, version, typeahead, lastClicked] = [0, 0, [], null];
+  root.tabIndex = 0;
+  root.role = "group";
+  root.toggleAttribute("data-lm-suppress-shortcuts");
+  alert.role = "alert";
+
+  const waiting = () => [...pending.values()].some((one) => one.source && !one.late);
+  const writes = (source) => source?.matches("form,[data-write]");
+
+  function request(source, extra = {}) {
+    if (writes(source) && pending.has(source.attempt?.id) && !pending.get(source.attempt.id).late) return;
+    const args = { ...JSON.parse(source.dataset.args ?? "{}"), ...extra };
+    const message = { view: source.closest("[data-view]")?.dataset.view, action: source.dataset.action, args };
+    // A retry of the same edit keeps its id, which is how the kernel knows to write it once.
+    const content = JSON.stringify(message);
+    const id = writes(source) && source.attempt?.content === content ? source.attempt.id : `${prefix}-${++count}`;
+    source.attempt = { id, content };
+    clearTimeout(pending.get(id)?.timer);
+    const entry = { source, timer: setTimeout(() => giveUp(entry), PATIENCE_MS) };
+    pending.set(id, entry);
+    for (const opener of [document.activeElement, source]) if (root.contains(opener)) memory.noteOpener(opener);
+    popover.close();
+    report(source, writes(source) ? "saving" : "");
+    try {
+      send({ id, ...message });
+    } catch {
+      giveUp(entry);
+    }
+  }
+
+  function giveUp(entry) {
+    entry.late = true;
+    typeahead = [];
+    report(entry.source, "failed", entry.source.dataset.slow ?? NO_ANSWER);
+  }
+
+  // Says how a request stands: inside its form if it has one, else in the bar under the view.
+  function report(source, state, problem = "") {
+    source.progress = state && { state, problem };
+    const slot = source.isConnected && source.querySelector("[data-problem]");
+    alert.textContent = slot ? "" : state === "saving" ? "Saving…" : problem;
+    alert.dataset.state = state;
+    if (!slot) return;
+    slot.textContent = problem;
+    const submit = source.querySelector("button:not([type=button])");
+    if (state) submit.textContent = state === "saving" ? "Saving…" : "Retry";
+  }
+
+  function paint(frame) {
+    const entry = pending.get(frame.reply?.id);
+    const hadFocus = root.contains(document.activeElement);
+    if (entry) settle(entry, frame.reply);
+    if (frame.version > version) {
+      version = frame.version;
+      morph(page, Object.assign(document.createElement("template"), { innerHTML: frame.html }).content);
+    }
+    const appeared = memory.restore();
+    for (const form of page.querySelectorAll("form")) if (form.progress) report(form, form.progress.state, form.progress.problem);
+    if (entry && frame.reply.error) report(entry.source, "failed", frame.reply.error);
+    rove(page);
+    popover.tidy();
+    if (hadFocus) refocus(entry && ((frame.reply.focus && byId(page, frame.reply.focus)) || appeared));
+    while (typeahead.length && !waiting()) replay(typeahead.shift());
+  }
+
+  function settle({ source, timer }, reply) {
+    clearTimeout(timer);
+    pending.delete(reply.id);
+    if (source.attempt?.id === reply.id && !source.debounce) source.typing = false;
+    if (reply.error) return void (typeahead = []);
+    source.attempt = null;
+    if (source.matches("form,[data-discard]")) memory.discard(source.closest("form"));
+    report(source, "");
+  }
+
+  function refocus(wanted) {
+    const kept = root.contains(document.activeElement) && !document.activeElement.disabled;
+    if (!wanted && kept) return;
+    const target = wanted || memory.opener() || root;
+    target.focus({ preventScroll: true });
+    if (wanted) (target.form ?? target).scrollIntoView({ block: "nearest" });
+    if (wanted?.matches("textarea,[type=text]")) wanted.setSelectionRange(wanted.value.length, wanted.value.length);
+  }
+
+  function replay(key) {
+    if (isText(document.activeElement) && key.length === 1) document.execCommand("insertText", false, key);
+    else press(root, key);
+  }
+
+  const showHelp = (anchor) => popover.open(anchor ?? root, helpOf(root), true);
+
+  root.addEventListener("keydown", (event) => {
+    const key = keyOf(event);
+    // Saving the notebook is the one shortcut of the host that still applies.
+    root.toggleAttribute("data-lm-suppress-shortcuts", key !== "Mod+s");
+    if (key === "Mod+s" || key === "Tab") return;
+    event.stopPropagation();
+    // Safari ends a composition before the keydown of the Enter that ended it; only the code 229 tells.
+    if (event.isComposing || event.keyCode === 229) return;
+    const typing = isText(event.target);
+    if (key === "Escape" && popover.close()) event.preventDefault();
+    else if (key === "?" && !typing) popover.close() || showHelp([...page.querySelectorAll("[data-help]")].pop());
+    else if (event.repeat && key.endsWith("Enter") && !event.target.matches("textarea")) event.preventDefault();
+    else if (waiting() && !typing && !key.includes("+") && /^(.|Enter|Escape|Arrow.*)$/.test(key)) {
+      // What the key means depends on the frame that is on its way: after `f`, letters belong in the form.
+      if (!event.repeat) typeahead.push(key);
+      event.preventDefault();
+    } else if (press(root, key)) event.preventDefault();
+  });
+
+  root.addEventListener("click", (event) => {
+    const source = event.target.closest("[data-action],[data-copy],[data-help],a,summary,label,input,select,textarea");
+    // The second click of a double click must not repeat an edit, or hit whatever has moved under the pointer.
+    const repeated = event.detail > 1 && (source !== lastClicked || writes(source));
+    lastClicked = source;
+    if (!source || repeated) return;
+    if (source.matches("[data-help]")) showHelp(source);
+    else if (source.matches("[data-copy]")) copy(source);
+    else if (source.matches("[data-action]:not(form,input,select,textarea)")) {
+      const selecting = event.detail && !source.matches("button") && source.contains(getSelection().anchorNode) && !getSelection().isCollapsed;
+      if (!selecting) request(source);
+    }
+  });
+
+  async function copy(button) {
+    try {
+      await navigator.clipboard.writeText(button.dataset.copy);
+      button.classList.add("copied");
+      setTimeout(() => button.classList.remove("copied"), 1200);
+    } catch {
+      report(button, "failed", "The browser refused to copy. Select the text instead.");
+    }
+  }
+
+  root.addEventListener("submit", (event) => {
+    event.preventDefault();
+    request(event.target, fieldsOf(event.target));
+  });
+
+  function changed({ target: field, isComposing }) {
+    if (!field.matches("[data-action]")) return;
+    const value = () => (field.name ? { [field.name]: field.type === "checkbox" ? field.checked : field.value } : {});
+    if (!field.matches("[type=search]")) return request(field, value());
+    field.typing = true;
+    clearTimeout(field.debounce);
+    field.debounce = isComposing || setTimeout(() => ((field.debounce = 0), request(field, value())), 180);
+  }
+
+  root.addEventListener("input", changed);
+  root.addEventListener("compositionend", changed);
+  root.addEventListener("focusin", () => rove(page));
+  root.addEventListener("wheel", () => requestAnimationFrame(popover.place), { passive: true });
+
+  return { paint, refresh: () => send({ id: `${prefix}-${++count}`, action: "refresh" }) };
+}

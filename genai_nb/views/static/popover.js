@@ -1,0 +1,54 @@
+// The one popover of a view. It lies in the browser's top layer, so no cell can clip it.
+
+export function createPopover(root) {
+  const box = root.appendChild(Object.assign(document.createElement("div"), { className: "popover", popover: "manual" }));
+  box.role = "tooltip";
+  box.tabIndex = -1;
+  let anchor, timer, pinned;
+
+  function open(element, content, pin = false) {
+    clearTimeout(timer);
+    [anchor, pinned] = [element, pin];
+    box.replaceChildren(content);
+    box.showPopover();
+    place();
+  }
+
+  function place() {
+    if (!anchor) return;
+    const at = anchor.getBoundingClientRect();
+    const [width, height] = [box.offsetWidth, box.offsetHeight];
+    const top = at.bottom + height + 12 < innerHeight ? at.bottom + 4 : at.top - height - 4;
+    box.style.top = `${Math.max(8, top)}px`;
+    box.style.left = `${Math.max(8, Math.min(at.left, innerWidth - width - 8))}px`;
+  }
+
+  function close() {
+    clearTimeout(timer);
+    if (!anchor) return false;
+    if (box.contains(document.activeElement)) anchor.focus();
+    box.hidePopover();
+    anchor = null;
+    return true;
+  }
+
+  const explain = (element) => open(element, element.querySelector("template").content.cloneNode(true));
+  const later = (step, delay) => (clearTimeout(timer), (timer = setTimeout(step, delay)));
+
+  root.addEventListener("pointerover", ({ target }) => {
+    const element = target.closest("[data-pop]");
+    if (box.contains(target) || (anchor && (pinned || element === anchor))) clearTimeout(timer);
+    else if (element) later(() => element.isConnected && explain(element), anchor ? 90 : 160);
+    else later(close, 160);
+  });
+  root.addEventListener("pointerleave", () => pinned || later(close, 160));
+  root.addEventListener("focusin", ({ target, relatedTarget }) => {
+    if (box.contains(target) || box.contains(relatedTarget)) return;
+    if (target.matches("[data-pop]")) explain(target);
+    else close();
+  });
+  root.addEventListener("focusout", ({ relatedTarget }) => root.contains(relatedTarget) || close());
+  root.addEventListener("pointerdown", ({ target }) => pinned && !box.contains(target) && close());
+
+  return { open, close, place, tidy: () => anchor && !anchor.isConnected && close() };
+}

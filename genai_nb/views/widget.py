@@ -1,0 +1,109 @@
+"""The one ipywidget, which carries any view between the kernel and the browser."""
+
+from __future__ import annotations
+
+import threading
+import time
+from typing import Any
+
+import anywidget
+import traitlets
+from IPython.display import display
+
+from genai_nb.views import assets
+from genai_nb.views.base import View
+from genai_nb.views.host import Host
+from genai_nb.views.registry import view_of
+
+_WIDGET = "application/vnd.jupyter.widget-view+json"
+
+
+def show(subject: object, **options: Any) -> ViewWidget:
+    """The view of a result, a trace, a list of traces or anything else that displays itself, as an ipywidget.
+
+    It goes into `HBox` or `Tab` like any other widget. In a later cell, `.selection` is what has been picked in it
+    and `.rows` is everything that its filters match. `show(result, by="topic")` opens with the scores sliced.
+    """
+    return ViewWidget(view_of(subject, **options))
+
+
+class ViewWidget(anywidget.AnyWidget):
+    """A live view. `gn.show` makes one."""
+
+    _esm = assets.script()
+    _css = assets.stylesheet()
+    _frame = traitlets.Dict().tag(sync=True)
+    # Only a widget that is on a screen answers this by asking for a frame, so cleared outputs cost nothing.
+    _stale = traitlets.Bool(False).tag(sync=True)
+    _twin = traitlets.Unicode().tag(sync=True)
+
+    def __init__(self, view: View) -> None:
+        self._host = Host(view)
+        self._ticking = False
+        super().__init__(_frame=self._host.frame(), _twin=f"{time.time_ns():x}", layout={"width": "100%"})
+        self.on_msg(self._answer)
+        self._unsubscribe = self._host.store.subscribe(self._mark_stale)
+        self._keep_ticking()
+
+    def __repr__(self) -> str:
+        return self._host.read(self.view.text)
+
+    @property
+    def view(self) -> View:
+        return self._host.view
+
+    @property
+    def selection(self) -> Any:
+        """What is picked in the view: the selected rows' traces in a table, the span in a trace."""
+        return self._host.read(lambda: self.view.selection)
+
+    @property
+    def rows(self) -> Any:
+        """Everything that the view's filters match, on every page, in its order."""
+        return self._host.read(lambda: self.view.rows)
+
+    def close(self) -> None:
+        if unsubscribe := vars(self).pop("_unsubscribe", None):
+            unsubscribe()
+        super().close()
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        return {
+            "text/plain": repr(self),
+            "text/html": self._host.read(self.view.static_html),
+            _WIDGET: {"version_major": 2, "version_minor": 1, "model_id": self.model_id},
+        }
+
+    def _ipython_display_(self) -> None:
+        """Show two outputs: the static rendering, then the widget, which hides it.
+
+        JupyterLab answers a bundle whose widget is gone with "model not found" and never tries the HTML beside it,
+        and nbconvert fetches a saved widget's code from the internet. An output of its own survives both.
+        """
+        bundle = self._repr_mimebundle_()
+        widget = bundle.pop(_WIDGET)
+        display(bundle | {"text/html": assets.twin(bundle["text/html"], self._twin)}, raw=True)
+        display({_WIDGET: widget, "text/html": "<span></span>", "text/plain": ""}, raw=True)
+
+    def _answer(self, _widget: object, request: Any, _buffers: object) -> None:
+        with self.hold_sync():
+            self._frame = self._host.handle(request)
+            self._stale = self._host.stale
+        self._keep_ticking()
+
+    def _mark_stale(self) -> None:
+        self._host.stale = True
+        self._stale = True
+
+    def _keep_ticking(self) -> None:
+        if not self._ticking and self.view.tick:
+            self._ticking = True
+            threading.Thread(target=self._tick, name="genai_nb-view", daemon=True).start()
+
+    def _tick(self) -> None:
+        """Push frames from a thread, so that a job's view moves while the kernel runs other cells."""
+        while self.comm is not None and (seconds := self.view.tick):
+            time.sleep(seconds)
+            self._host.stale = True
+            self._frame = self._host.frame()
+        self._ticking = False

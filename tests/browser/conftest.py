@@ -1,0 +1,137 @@
+"""One Jupyter server on loopback and one Chromium for the whole session.
+
+    def test_something(notebook):
+        nb = notebook("import genai_nb as gn", "gn.evaluate(...)").run()
+        expect(nb.view(1)).to_contain_text("80%")
+
+Every test in this folder is marked `browser`. `module_notebook` is the same factory for fixtures that a module shares.
+"""
+
+import contextlib
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.browser.lab import Notebook, write_notebook
+
+TIMEOUT_MS = 60_000
+_SETTINGS = {
+    "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+    "docmanager-extension/plugin": {"autosave": False},
+    # Cells that are out of sight must stay in the page for a test to find them.
+    "notebook-extension/tracker": {"windowingMode": "none"},
+}
+
+
+def pytest_itemcollected(item):
+    item.add_marker(pytest.mark.browser)
+
+
+@pytest.fixture(scope="session")
+def chromium_path():
+    path = shutil.which(os.environ.get("GENAI_NB_CHROMIUM", "chromium"))
+    if path is None:
+        stop = pytest.fail if os.environ.get("CI", "").lower() == "true" else pytest.skip
+        stop("browser tests need `chromium` on PATH, or GENAI_NB_CHROMIUM set to a Chrome or Chromium program")
+    return path
+
+
+# Playwright keeps an event loop running in this thread, which must be gone before other folders' tests start.
+@pytest.fixture(scope="module")
+def browser(chromium_path):
+    expect.set_options(timeout=TIMEOUT_MS / 4)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium_path, args=["--disable-background-networking"])
+
+
+@pytest.fixture(scope="session")
+def server(chromium_path, tmp_path_factory):
+    """JupyterLab and Notebook 7, with settings of their own. Has `url`, `token` and `root`."""
+    home, root, token = tmp_path_factory.mktemp("jupyter"), tmp_path_factory.mktemp("notebooks"), secrets.token_hex()
+    prefixes = ("GENAI_NB_", "MLFLOW_", "OPENAI_", "DATABRICKS_", "JUPYTER")
+    env = {name: value for name, value in os.environ.items() if not name.startswith(prefixes)}
+    env |= {f"JUPYTER_{kind}_DIR": str(home / kind) for kind in ("CONFIG", "DATA", "RUNTIME")}
+    env |= {"IPYTHONDIR": str(home / "ipython"), "PYTHONPATH": str(Path(__file__).parents[2])}
+    options = [
+        *("--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0", f"--ServerApp.root_dir={root}"),
+        *(f"--IdentityProvider.token={token}", "--LabApp.extension_manager=readonly"),
+        *("--LabApp.expose_app_in_browser=True", "--JupyterNotebookApp.expose_app_in_browser=True"),
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+    ]
+    with (home / "log").open("w") as log:
+        process = subprocess.Popen([sys.executable, "-m", "jupyterlab", *options], env=env, stdout=log, stderr=log)
+    try:
+        url = f"http://127.0.0.1:{_port(process, home)}"
+        yield SimpleNamespace(url=url, token=token, root=root, settings=home / "CONFIG/lab/user-settings/@jupyterlab")
+    finally:
+        process.terminate()
+        process.wait()
+
+
+def _port(process, home):
+    deadline = time.monotonic() + 2 * TIMEOUT_MS / 1000
+    while process.poll() is None and time.monotonic() < deadline:
+        for path in home.glob("RUNTIME/jpserver-*.json"):
+            with contextlib.suppress(ValueError):  # half written
+                return json.loads(path.read_text())["port"]
+        time.sleep(0.1)
+    pytest.fail("JupyterLab did not start:\n" + (home / "log").read_text())
+
+
+def new_page(browser, origin, outside):
+    """A page that can reach `origin` only. Every other request is refused and appended to `outside`."""
+    context = browser.new_context(
+        viewport={"width": 1500, "height": 1100},
+        permissions=["clipboard-read", "clipboard-write"],
+        device_scale_factor=2 if "GENAI_NB_SHOTS" in os.environ else 1,
+    )
+    context.set_default_timeout(TIMEOUT_MS)
+    context.route(
+        lambda url: not url.removeprefix("blob:").startswith(origin),
+        lambda route: (outside.append(route.request.url), route.abort()),
+    )
+    return context.new_page()
+
+
+def _notebooks(browser, server):
+    opened = []
+
+    def open_notebook(*cells, app="lab"):
+        """A new notebook in a folder, and so with a store, of its own. `app` is "lab" or "notebook"."""
+        folder = Path(tempfile.mkdtemp(dir=server.root, prefix="nb"))
+        (folder / "pyproject.toml").touch()
+        write_notebook(folder / "test.ipynb", cells)
+        for name, settings in (_SETTINGS | {"apputils-extension/themes": {}}).items():
+            path = server.settings / f"{name}.jupyterlab-settings"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(json.dumps(settings))
+        route = "doc/workspaces/" + folder.name + "/tree" if app == "lab" else "notebooks"
+        outside = []
+        url = f"{server.url}/{route}/{folder.name}/test.ipynb?token={server.token}"
+        nb = Notebook(new_page(browser, server.url + "/", outside), folder / "test.ipynb", url)
+        nb.outside = outside
+        opened.append(nb)
+        nb.open()
+        if app == "lab":
+            nb.page.evaluate("jupyterapp.shell.collapseLeft()")
+        return nb
+
+    yield open_notebook
+    for nb in opened:
+        nb.close()
+    assert not [url for nb in opened for url in nb.outside], "requests left the notebook's origin"
+    assert not [error for nb in opened for error in nb.errors], "the views' script raised"
+
+
+notebook = pytest.fixture(name="notebook")(_notebooks)
+module_notebook = pytest.fixture(name="module_notebook", scope="module")(_notebooks)
