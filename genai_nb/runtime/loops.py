@@ -14,6 +14,8 @@ import threading
 from collections.abc import Awaitable, Iterator
 from typing import Any, TypeVar
 
+from genai_nb.runtime.threads import carried, start_detached
+
 T = TypeVar("T")
 
 
@@ -62,7 +64,7 @@ class Home:
             self._loop = None
 
 
-current_home: contextvars.ContextVar[Home | None] = contextvars.ContextVar("genai_nb_home", default=None)
+current_home: contextvars.ContextVar[Home | None] = carried("genai_nb_home")
 
 
 def resolve(value: Any, timeout: float | None = None) -> Any:
@@ -99,8 +101,7 @@ def _background_loop() -> asyncio.AbstractEventLoop:
 def _start_loop(pid: int) -> asyncio.AbstractEventLoop:
     """One loop for each process, as a forked child has none of its parent's threads."""
     loop = asyncio.new_event_loop()
-    thread = threading.Thread(target=loop.run_forever, name="genai_nb-loop", daemon=True)
-    contextvars.Context().run(thread.start)
+    start_detached(threading.Thread(target=loop.run_forever, name="genai_nb-loop", daemon=True))
     return loop
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import contextvars
 import logging
 import os
 import sqlite3
@@ -17,9 +16,8 @@ from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
 from genai_nb.exceptions import StoreError
-from genai_nb.store.opening import FOLDER, connect
-
-__all__ = ["FOLDER", "Store", "Write"]
+from genai_nb.runtime.threads import start_detached
+from genai_nb.store.opening import connect
 
 BATCH_SECONDS = 0.1
 MAX_QUEUED = 20_000
@@ -153,7 +151,7 @@ class Store:
         # Not a daemon, so Python waits for it on the way out; it lasts only while there is something to write.
         writer = threading.Thread(target=self._write_while_busy, name="genai_nb-writer", daemon=False)
         try:
-            contextvars.Context().run(writer.start)
+            start_detached(writer)
         except RuntimeError:
             self._writer_due = False
             self._drain()

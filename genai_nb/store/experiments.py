@@ -17,12 +17,12 @@ def create(store: Store, name: str, tags: Mapping[str, str], artifact_location: 
         return db.execute(sql, (name, now_ms(), dumps(tags), artifact_location)).rowcount == 1
 
 
-def find(store: Store, *, name: str | None = None, experiment_id: str | None = None) -> list[Experiment]:
-    """The experiments with this name or id; all of them when neither is given."""
+def find(store: Store, name: str | None = None) -> list[Experiment]:
+    """The experiment of this name, if there is one; all of them when no name is given."""
     with store.read() as db:
         rows = db.execute(
             "SELECT id, name, created_ms, tags, artifact_location FROM experiments"
-            " WHERE name = coalesce(?, name) AND id = coalesce(?, id) ORDER BY id",
-            (name, experiment_id),
+            " WHERE name = coalesce(?, name) ORDER BY id",
+            [name],
         )
         return [Experiment(str(key), name, created, loads(tags), where) for key, name, created, tags, where in rows]

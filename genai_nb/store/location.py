@@ -9,12 +9,14 @@ import weakref
 from collections.abc import Iterator
 from pathlib import Path
 
-from genai_nb.store.database import FOLDER, Store
+from genai_nb.runtime.threads import carried
+from genai_nb.store.database import Store
+from genai_nb.store.opening import FOLDER
 
 _FILE = Path(FOLDER, "store.db")
 _open: weakref.WeakValueDictionary[Path, Store] = weakref.WeakValueDictionary()
 _selected: Store | None = None
-_override: contextvars.ContextVar[Store | None] = contextvars.ContextVar("genai_nb_store", default=None)
+_override: contextvars.ContextVar[Store | None] = carried("genai_nb_store")
 
 
 def current() -> Store:

@@ -64,8 +64,22 @@ def in_run(run_id: str) -> Sql:
     return _translate(Comparison(["run_id"], "=", [run_id]))
 
 
-def with_metadata(key: str, value: str | None = None) -> Sql:
-    return _translate(Comparison(["metadata", key], *(("IS NOT NULL", []) if value is None else ("=", [value]))))
+def with_metadata(key: str, value: str) -> Sql:
+    return Sql(
+        "t.id IN (SELECT trace FROM trace_fields WHERE kind = 'metadata' AND key = ? AND value = ?)", [key, value]
+    )
+
+
+def latest_values(store: Store, conditions: Sequence[Sql], key: str, limit: int | None) -> list[str]:
+    """The distinct values of a metadata key among the matching traces, most recently used first."""
+    where = join("AND", conditions)
+    with store.read() as db:
+        rows = db.execute(
+            "SELECT f.value FROM trace_fields f JOIN traces t ON t.id = f.trace WHERE f.kind = 'metadata' AND f.key = ?"
+            f" AND {where.text} GROUP BY f.value ORDER BY max(t.start_ms) DESC, max(t.id) DESC LIMIT ?",
+            (key, *where.parameters, -1 if limit is None else limit),
+        )
+        return [value for (value,) in rows]
 
 
 def ordering(order_by: Sequence[str]) -> Sql:

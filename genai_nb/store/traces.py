@@ -20,12 +20,13 @@ from genai_nb.store.sql import IN_LIST, insert_many, scalar, trace_keys
 _NOT_FIELDS = frozenset(
     (keys.TRACE_NAME, keys.TRACE_SCHEMA, keys.TRACE_INPUTS, keys.TRACE_OUTPUTS, keys.TRACE_USAGE, keys.TRACE_COST)
 )
+_FINAL = ("state", "duration_ms", "client_request_id", "usage", "cost", "request_preview", "response_preview")
 _STATES = {str(state): state for state in TraceState}
 
 
 @dataclass(slots=True)
 class TraceWrite:
-    """A new trace, or more spans for one that is stored."""
+    """A new trace, or the final state and further spans of one that is stored. The root span, if any, is first."""
 
     order: ClassVar[int] = 0
     info: TraceInfo
@@ -40,7 +41,7 @@ class TraceWrite:
             "INSERT INTO traces (trace_id, experiment, run, name, state, start_ms, duration_ms, client_request_id,"
             " usage, cost, request_preview, response_preview)",
             [_trace_row(write, runs) for write in batch],
-            "ON CONFLICT (trace_id) DO UPDATE SET usage = excluded.usage, cost = excluded.cost",
+            "ON CONFLICT (trace_id) DO UPDATE SET " + ", ".join(f"{name} = excluded.{name}" for name in _FINAL),
         )
         key_of = trace_keys(db, (write.info.trace_id for write in batch))
         spans: list[tuple[Any, ...]] = []
@@ -61,7 +62,7 @@ class TraceWrite:
             " status_message, attributes, events, inputs, outputs)",
             spans,
         )
-        insert_many(db, "INSERT OR IGNORE INTO trace_fields", fields)
+        insert_many(db, "INSERT OR REPLACE INTO trace_fields", fields)
         assessment_rows.insert(db, assessments)
 
 

@@ -1,0 +1,1 @@
+"""Experiments and runs: where traces and results are filed."""

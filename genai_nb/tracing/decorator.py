@@ -1,0 +1,195 @@
+"""`@trace`."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import random
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar, overload
+
+from genai_nb.entities import LiveSpan, SpanType
+from genai_nb.entities.encoding import clean_text, snapshot
+from genai_nb.exceptions import InvalidInput
+from genai_nb.tracing.recording import RecordedSpan, current_span, open_span
+from genai_nb.tracing.settings import context, is_enabled
+from genai_nb.tracing.streams import Reducer, Stream, follow, follow_async
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Traced:
+    """A function, and how its spans look."""
+
+    function: Callable[..., Any]
+    name: str
+    span_type: str = SpanType.UNKNOWN
+    attributes: Mapping[str, Any] | None = None
+    output_reducer: Reducer | None = None
+
+    @staticmethod
+    def of(function: Callable[..., Any]) -> Traced:
+        """What is inside `function` if `@trace` is its outermost decorator; otherwise `function` itself."""
+        unbound = getattr(function, "__func__", function)
+        wrapper, traced = getattr(unbound, "__dict__", {}).get("_genai_nb_traced", (None, None))
+        if wrapper is not unbound:  # functools.wraps copies the mark onto outer decorators
+            return Traced(function, _name_of(function))
+        inner = traced.function if unbound is function else functools.partial(traced.function, function.__self__)  # type: ignore[attr-defined]
+        return Traced(inner, traced.name, traced.span_type, traced.attributes, traced.output_reducer)
+
+
+@overload
+def trace(func: F, /, **options: Any) -> F: ...
+@overload
+def trace(**options: Any) -> Callable[[F], F]: ...
+def trace(  # type: ignore[misc]
+    func: Any = None,
+    name: str | None = None,
+    span_type: str = SpanType.UNKNOWN,
+    attributes: Mapping[str, Any] | None = None,
+    output_reducer: Reducer | None = None,
+    sampling_ratio_override: float | None = None,
+) -> Any:
+    """Record each call of a function, method, coroutine or generator as a span, with its arguments and result.
+
+        @trace(span_type="RETRIEVER")
+        def search(question): ...
+
+    A generator's span lasts until the stream ends, and `output_reducer` folds the list of its items into one output.
+    With `sampling_ratio_override=0.1`, a tenth of the traces that would start at this function are recorded.
+    """
+
+    def decorate(function: Any) -> Any:
+        if isinstance(function, classmethod | staticmethod):
+            return type(function)(decorate(function.__func__))
+        if not callable(function):
+            raise InvalidInput(f"@trace goes on a function, not on {function!r}. To name it, write @trace(name=...).")
+        traced = Traced(function, clean_text(name or _name_of(function)), str(span_type), attributes, output_reducer)
+        wrapper = _wrap(traced)
+        if sampling_ratio_override is not None:
+            wrapper = _sampled(function, wrapper, sampling_ratio_override)
+        functools.update_wrapper(wrapper, function)
+        wrapper._genai_nb_traced = (wrapper, traced)  # type: ignore[attr-defined]
+        return wrapper
+
+    return decorate if func is None else decorate(func)
+
+
+def _name_of(function: Any) -> str:
+    return getattr(function, "__name__", None) or getattr(getattr(function, "func", type(function)), "__name__", "app")
+
+
+def _wrap(traced: Traced) -> Callable[..., Any]:
+    function, name, span_type, attributes = traced.function, traced.name, traced.span_type, traced.attributes
+    arguments = _argument_reader(function)
+
+    def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> LiveSpan:
+        span = open_span(name, span_type)
+        span.inputs_json = snapshot(arguments(args, kwargs))
+        if attributes:
+            span.set_attributes(attributes)
+        return span
+
+    def start_stream(*args: Any, **kwargs: Any) -> tuple[Any, Stream]:
+        return function(*args, **kwargs), Stream(begin(args, kwargs), traced.output_reducer)
+
+    def generator(*args: Any, **kwargs: Any) -> Any:
+        return (yield from follow(*start_stream(*args, **kwargs)))
+
+    async def coroutine(*args: Any, **kwargs: Any) -> Any:
+        if not is_enabled():
+            return await function(*args, **kwargs)
+        with Current(begin(args, kwargs)) as span:
+            result = await function(*args, **kwargs)
+            span.outputs_json = snapshot(result)
+            return result
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if not is_enabled():
+            return function(*args, **kwargs)
+        with Current(begin(args, kwargs)) as span:
+            result = function(*args, **kwargs)
+            span.outputs_json = snapshot(result)
+            return result
+
+    if _is(inspect.isasyncgenfunction, function):
+        return follow_async(start_stream)
+    if _is(inspect.isgeneratorfunction, function):
+        return generator
+    return coroutine if _is(inspect.iscoroutinefunction, function) else call
+
+
+def _is(kind: Callable[[Any], bool], function: Any) -> bool:
+    return kind(function) or kind(type(function).__call__)
+
+
+class Current:
+    """Makes a span current for a block, and ends it with the block, as failed if the block raises."""
+
+    __slots__ = ("_outer", "_span")
+
+    def __init__(self, span: LiveSpan) -> None:
+        self._span = span
+
+    def __enter__(self) -> LiveSpan:
+        self._outer = current_span.get()
+        if type(self._span) is RecordedSpan:  # an unrecorded span would orphan its children
+            current_span.set(self._span)
+        return self._span
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        # Not `reset`: a block inside a generator may end in another context than it began in.
+        current_span.set(self._outer)
+        if error is not None and not isinstance(error, GeneratorExit):
+            self._span.record_exception(error)
+        self._span.end()
+
+
+def _argument_reader(function: Callable[..., Any]) -> Callable[[tuple[Any, ...], dict[str, Any]], dict[str, Any]]:
+    """A quick way from a call's arguments to a dict by name, with defaults and without `self`."""
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):  # some built-ins have no signature
+        return lambda args, kwargs: {"args": args, "kwargs": kwargs}
+    defaults = {p.name: None if p.default is p.empty else p.default for p in parameters}
+    positional = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    rest = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), None)
+    others = next((p.name for p in parameters if p.kind is p.VAR_KEYWORD), None)
+    receiver = positional[0] if positional[:1] in (["self"], ["cls"]) else None
+
+    def read(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        values = defaults.copy()
+        values.update(zip(positional, args, strict=False))
+        if others:
+            values.update({key: value for key, value in kwargs.items() if key in defaults})
+            values[others] = {key: value for key, value in kwargs.items() if key not in defaults or key == others}
+        elif kwargs:
+            values.update(kwargs)
+        if rest:
+            values[rest] = args[len(positional) :]
+        if receiver:
+            del values[receiver]
+        return values
+
+    return read
+
+
+def _sampled(function: Callable[..., Any], traced: Callable[..., Any], ratio: float) -> Callable[..., Any]:
+    if not 0 <= ratio <= 1 or _is(inspect.isgeneratorfunction, function) or _is(inspect.isasyncgenfunction, function):
+        raise InvalidInput("`sampling_ratio_override` must be between 0 and 1, and cannot go on a generator.")
+    dice = random.SystemRandom()
+
+    def choice() -> Any:
+        return context(enabled=None if current_span.get() or dice.random() < ratio else False)
+
+    async def coroutine(*args: Any, **kwargs: Any) -> Any:
+        with choice():
+            return await traced(*args, **kwargs)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with choice():
+            return traced(*args, **kwargs)
+
+    return coroutine if inspect.iscoroutinefunction(traced) else call

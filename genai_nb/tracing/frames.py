@@ -1,0 +1,75 @@
+"""Traces as a DataFrame, with MLflow's columns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from genai_nb.entities import Trace
+from genai_nb.entities.encoding import dumps
+from genai_nb.exceptions import InvalidInput
+from genai_nb.store.filters import split_key
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+COLUMNS = (
+    "trace_id",
+    "trace",
+    "client_request_id",
+    "state",
+    "request_time",
+    "execution_duration",
+    "request",
+    "response",
+    "trace_metadata",
+    "tags",
+    "spans",
+    "assessments",
+)
+
+
+def traces_frame(traces: Sequence[Trace], extract_fields: Sequence[str] = ()) -> pd.DataFrame:
+    import pandas as pd
+
+    paths = {field: _parse_field(field) for field in extract_fields}
+    # As objects, so that pandas turns no integer into a float and no None into NaN.
+    frame = pd.DataFrame([_row(trace) for trace in traces], columns=list(COLUMNS), dtype=object)
+    for name in ("request_time", "execution_duration"):
+        frame[name] = frame[name].infer_objects()
+    for field, path in paths.items():
+        frame[field] = pd.Series([_extract(trace, *path) for trace in traces], dtype=object)
+    return frame
+
+
+def _row(trace: Trace) -> tuple[Any, ...]:
+    info, whole = trace.info, trace.to_dict()
+    return (
+        info.trace_id,
+        dumps(whole),
+        info.client_request_id,
+        info.state,
+        info.request_time,
+        info.execution_duration,
+        trace.inputs,
+        trace.outputs,
+        info.trace_metadata,
+        info.tags,
+        whole["data"]["spans"],
+        whole["info"].get("assessments", []),
+    )
+
+
+def _parse_field(field: str) -> list[str]:
+    parts = split_key(str(field))
+    if len(parts) < 2 or parts[1] not in ("inputs", "outputs"):
+        raise InvalidInput(f"Cannot extract {field!r}. Write span.inputs, span.outputs or span.inputs.field.")
+    return parts
+
+
+def _extract(trace: Trace, span_name: str, side: str, *path: str) -> Any:
+    spans = trace.search_spans(name=span_name)
+    value = getattr(spans[-1], side) if spans else None
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value

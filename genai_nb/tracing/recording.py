@@ -1,0 +1,206 @@
+"""Open spans, the traces they belong to, and the moment at which a trace goes to the store."""
+
+from __future__ import annotations
+
+import atexit
+import contextvars
+import copy
+import logging
+import os
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from time import time_ns
+
+from genai_nb import store
+from genai_nb.entities import LiveSpan, Span, SpanStatusCode, Trace, TraceData, TraceInfo, TraceState, keys, usage
+from genai_nb.entities.encoding import dumps, snapshot
+from genai_nb.entities.ids import new_span_id, new_trace_id
+from genai_nb.entities.masking import MASK
+from genai_nb.entities.span import UNSET
+from genai_nb.exceptions import MlflowException
+from genai_nb.runtime.threads import carried, follow_into_threads
+from genai_nb.store.traces import TraceWrite
+from genai_nb.tracing.settings import current_scope, is_enabled, settings
+from genai_nb.tracking.experiments import active_experiment_id
+from genai_nb.tracking.runs import active_run
+
+MAX_SPANS = 100_000
+DROPPED_SPANS = "genai_nb.droppedSpans"
+NO_TRACE_ID = "MLFLOW_NO_OP_SPAN_TRACE_ID"
+
+_log = logging.getLogger("genai_nb")
+_warned: set[str] = set()
+
+
+class Recording:
+    """A trace whose root span has started."""
+
+    __slots__ = ("finished", "info", "spans", "store")
+
+    def __init__(self, name: str, start_ns: int) -> None:
+        scope = current_scope.get()
+        run = (scope and scope.run) or active_run()
+        tags = {**scope.tags, keys.TRACE_NAME: name} if scope else {keys.TRACE_NAME: name}
+        metadata = dict(scope.metadata) if scope else {}
+        if run:
+            self.store, experiment_id, metadata[keys.SOURCE_RUN] = run.store, run.experiment_id, run.run_id
+        else:
+            self.store = store.current()
+            experiment_id = active_experiment_id(self.store)
+        start, state = start_ns // 1_000_000, TraceState.IN_PROGRESS
+        self.info = TraceInfo(new_trace_id(), experiment_id, start, None, state, None, None, None, metadata, tags, [])
+        self.spans: list[Span] = []
+        self.finished = False
+
+    def to_trace(self) -> Trace:
+        """The trace as it stands. Changes to it do not reach the store."""
+        info = self.info
+        own = replace(info, tags=dict(info.tags), trace_metadata=dict(info.trace_metadata), assessments=[])
+        return Trace(own, TraceData(list(self.spans)))
+
+    def checkpoint(self) -> None:
+        """Store the trace while it is still in progress, for someone who wants to read or assess it now."""
+        trace = self.to_trace()
+        spans = [span if span.end_time_ns else _processed(copy.copy(span)) for span in trace.data.spans]
+        self.store.enqueue(TraceWrite(trace.info, spans))
+
+    def finish(self, root: Span) -> None:
+        info = self.info
+        info.execution_duration = ((root.end_time_ns or 0) - root.start_time_ns) // 1_000_000
+        if info.state is TraceState.IN_PROGRESS:
+            info.state = TraceState.ERROR if root.status.status_code is SpanStatusCode.ERROR else TraceState.OK
+        self.finished = True
+        self._add_up_usage()
+        self.store.enqueue(TraceWrite(info, [span for span in self.spans if span.end_time_ns]))
+        in_progress.pop(info.trace_id, None)
+        last.anywhere = last.in_thread.trace_id = info.trace_id
+
+    def add_late(self, span: Span) -> None:
+        """A span that outlived its root, such as a stream still being read."""
+        self._add_up_usage()
+        totals = {key: self.info.trace_metadata[key] for key in _TOTALS if key in self.info.trace_metadata}
+        self.store.enqueue(TraceWrite(replace(self.info, tags={}, trace_metadata=totals), [self.spans[0], span]))
+
+    def _add_up_usage(self) -> None:
+        for key, total in zip(_TOTALS, usage.totals(self.spans), strict=True):
+            if total:
+                self.info.trace_metadata[key] = dumps(total)
+
+
+_TOTALS = (keys.TRACE_USAGE, keys.TRACE_COST)
+
+
+class RecordedSpan(LiveSpan):
+    """A live span that belongs to a `Recording`."""
+
+    __slots__ = ("finish_early", "recording")
+
+    recording: Recording
+    finish_early: Callable[[], None] | None
+    """For a stream: ends it with what it has yielded so far."""
+
+    def _ended(self) -> None:
+        if settings.span_processors:
+            _processed(self)
+        if self.parent_id is None:
+            self.recording.finish(self)
+        elif self.recording.finished:
+            self.recording.add_late(self)
+
+
+class _Last:
+    anywhere: str | None = None
+    in_thread = threading.local()
+
+
+last = _Last()
+in_progress: dict[str, Recording] = {}
+current_span: contextvars.ContextVar[LiveSpan | None] = carried("genai_nb_span")
+
+
+def open_span(name: str, span_type: str) -> LiveSpan:
+    """A span under the current one, or the root of a new trace. It is not made current; close it with `end()`."""
+    return open_under(current_span.get(), name, span_type) if is_enabled() else unrecorded(name, span_type)
+
+
+def open_under(parent: LiveSpan | None, name: str, span_type: str) -> LiveSpan:
+    # A worker thread or task that outlives the trace which started it records traces of its own.
+    if not isinstance(parent, RecordedSpan) or (parent.recording.finished and parent.end_time_ns):
+        try:
+            return open_root(name, span_type)
+        except (MlflowException, OSError) as error:
+            warn_once(f"Traces are not being stored. {error}")
+            return unrecorded(name, span_type)
+    recording = parent.recording
+    if len(recording.spans) >= MAX_SPANS:
+        recording.info.tags[DROPPED_SPANS] = str(int(recording.info.tags.get(DROPPED_SPANS, 0)) + 1)
+        warn_once(f"A trace has reached the limit of {MAX_SPANS:,} spans; its further spans are not stored.")
+        return unrecorded(name, span_type)
+    return _open(recording, parent.span_id, name, span_type, time_ns())
+
+
+def open_root(name: str, span_type: str) -> RecordedSpan:
+    follow_into_threads()
+    now = time_ns()
+    recording = Recording(name, now)
+    in_progress[recording.info.trace_id] = recording
+    return _open(recording, None, name, span_type, now)
+
+
+def unrecorded(name: str, span_type: str) -> LiveSpan:
+    """A span that accepts every call and is never stored."""
+    return LiveSpan(NO_TRACE_ID, "0" * 16, None, name, span_type, time_ns())
+
+
+def checkpoint(trace_id: str) -> None:
+    if isinstance(trace_id, str) and (recording := in_progress.get(trace_id)):
+        recording.checkpoint()
+
+
+def warn_once(message: str) -> None:
+    if message not in _warned:
+        _warned.add(message)
+        _log.warning(message)
+
+
+def _open(recording: Recording, parent_id: str | None, name: str, span_type: str, start_ns: int) -> RecordedSpan:
+    trace_id = recording.info.trace_id
+    span = RecordedSpan(trace_id, new_span_id(), parent_id, name, span_type, start_ns, None, UNSET, None, None, {})
+    span.recording, span.finish_early = recording, None
+    recording.spans.append(span)
+    return span
+
+
+def _processed(span: Span) -> Span:
+    """Run the user's span processors, and note on the span if its outputs are no longer the app's."""
+    span.own_attributes = dict(span.own_attributes)
+    before = span.outputs_json
+    for processor in settings.span_processors:
+        try:
+            processor(span)  # type: ignore[arg-type]
+        except Exception as error:
+            warn_once(f"A span processor raised {type(error).__name__}, so the values of its span were not stored.")
+            span.inputs_json = span.outputs_json = snapshot(MASK)
+            span.own_attributes, span.events = {}, ()
+            span.status = replace(span.status, description="")
+    if span.outputs_json != before:
+        span.own_attributes[keys.SPAN_MASKED] = True
+    return span
+
+
+@atexit.register
+def _end_open_traces() -> None:
+    """Keep the traces that are still open when the process exits, such as a stream that was never read to its end."""
+    for recording in list(in_progress.values()):
+        for span in reversed(recording.spans):
+            if isinstance(span, RecordedSpan) and span.finish_early:
+                span.finish_early()
+        if not recording.finished:
+            recording.checkpoint()
+        recording.store.close()
+
+
+if hasattr(os, "register_at_fork"):
+    # A child cannot finish its parent's traces.
+    os.register_at_fork(after_in_child=lambda: (in_progress.clear(), current_span.set(None)))

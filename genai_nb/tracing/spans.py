@@ -1,0 +1,103 @@
+"""Spans opened by hand, and changes to the trace in progress."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from genai_nb.entities import LiveSpan, SpanType, TraceState
+from genai_nb.entities.encoding import clean_strings, clean_text
+from genai_nb.exceptions import InvalidInput
+from genai_nb.tracing import recording
+from genai_nb.tracing.decorator import Current
+from genai_nb.tracing.recording import RecordedSpan, current_span, open_span, open_under, unrecorded, warn_once
+from genai_nb.tracing.settings import is_enabled, trace_metadata
+
+
+@contextlib.contextmanager
+def start_span(
+    name: str = "span", span_type: str = SpanType.UNKNOWN, attributes: Mapping[str, Any] | None = None
+) -> Iterator[LiveSpan]:
+    """Record a block as a span, under the current one or as a new trace.
+
+    with start_span("rerank") as span:
+        span.set_inputs({"query": query})
+        span.set_outputs(best)
+    """
+    with Current(open_span(clean_text(name), str(span_type))) as span:
+        if attributes:
+            span.set_attributes(attributes)
+        yield span
+
+
+def start_span_no_context(
+    name: str,
+    span_type: str = SpanType.UNKNOWN,
+    parent_span: LiveSpan | None = None,
+    inputs: Any = None,
+    attributes: Mapping[str, Any] | None = None,
+    tags: Mapping[str, Any] | None = None,
+    metadata: Mapping[str, Any] | None = None,
+) -> LiveSpan:
+    """Open a span that does not become the current one: a new trace, or a child of `parent_span`. Call its `end()`."""
+    name, span_type = clean_text(name), str(span_type)
+    span = open_under(parent_span, name, span_type) if is_enabled() else unrecorded(name, span_type)
+    if inputs is not None:
+        span.set_inputs(inputs)
+    span.set_attributes(attributes or {})
+    if isinstance(span, RecordedSpan):
+        span.recording.info.tags.update(clean_strings(tags or {}))
+        span.recording.info.trace_metadata.update(clean_strings(metadata or {}))
+    return span
+
+
+def get_current_active_span() -> LiveSpan | None:
+    """The innermost open span, or None outside a trace."""
+    span = current_span.get()
+    return None if span is None or span.end_time_ns else span
+
+
+def get_active_trace_id() -> str | None:
+    """The id of the trace in progress, or None outside one."""
+    span = current_span.get()
+    return span.trace_id if isinstance(span, RecordedSpan) and not span.recording.finished else None
+
+
+def get_last_active_trace_id(thread_local: bool = False) -> str | None:
+    """The id of the trace that ended last, in this process or only in this thread."""
+    return getattr(recording.last.in_thread, "trace_id", None) if thread_local else recording.last.anywhere
+
+
+def update_current_trace(
+    tags: Mapping[str, Any] | None = None,
+    metadata: Mapping[str, Any] | None = None,
+    client_request_id: str | None = None,
+    request_preview: str | None = None,
+    response_preview: str | None = None,
+    state: str | None = None,
+    model_id: str | None = None,
+    session_id: str | None = None,
+    user: str | None = None,
+) -> None:
+    """Add to the trace in progress. `session_id` groups the turns of one conversation."""
+    if state not in (None, "OK", "ERROR"):
+        raise InvalidInput(f"`state` must be 'OK' or 'ERROR', not {state!r}.")
+    span = current_span.get()
+    if not isinstance(span, RecordedSpan) or span.recording.finished:
+        if is_enabled():
+            warn_once("update_current_trace did nothing: call it inside a traced function or a start_span block.")
+        return
+    info = span.recording.info
+    info.tags.update(clean_strings(tags or {}))
+    info.trace_metadata.update(trace_metadata(metadata, session_id, user, model_id))
+    texts = {
+        "client_request_id": client_request_id,
+        "request_preview": request_preview,
+        "response_preview": response_preview,
+    }
+    for field, text in texts.items():
+        if text is not None:
+            setattr(info, field, clean_text(text))
+    if state is not None:
+        info.state = TraceState(state)

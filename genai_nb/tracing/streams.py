@@ -1,0 +1,148 @@
+"""Spans around generators. The span is current only while the generator runs, never while its consumer does."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import AsyncGenerator, Callable, Generator, Iterator
+from typing import Any
+
+from genai_nb.entities import LiveSpan, SpanEvent
+from genai_nb.entities.encoding import snapshot
+from genai_nb.tracing.recording import RecordedSpan, current_span, warn_once
+
+MAX_CHUNK_EVENTS = 10_000
+
+Reducer = Callable[[list[Any]], Any]
+
+
+class Stream:
+    """Records the items of one generator on its span."""
+
+    def __init__(self, span: LiveSpan, reducer: Reducer | None) -> None:
+        self._span, self._reducer = span, reducer
+        self._innermost: LiveSpan | None = span
+        self._items: list[Any] = []
+        self._texts: list[str] = []
+        if isinstance(span, RecordedSpan):
+            span.finish_early = self.finish
+
+    @contextlib.contextmanager
+    def resumed(self) -> Iterator[None]:
+        """The generator may be suspended inside a span of its own, which becomes current again."""
+        consumers = current_span.get()
+        current_span.set(self._innermost)
+        try:
+            yield
+        finally:
+            self._innermost = current_span.get()
+            current_span.set(consumers)
+
+    def record(self, item: Any) -> None:
+        if self._span.end_time_ns:
+            return
+        text = snapshot(item)
+        if len(self._texts) < MAX_CHUNK_EVENTS:
+            name = f"mlflow.chunk.item.{len(self._texts)}"
+            self._span.add_event(SpanEvent(name, attributes={"mlflow.chunk.value": text}))
+        self._texts.append(text)
+        if self._reducer:
+            self._items.append(item)
+
+    def finish(self, error: BaseException | None = None) -> None:
+        span = self._span
+        if span.end_time_ns:
+            return
+        if isinstance(span, RecordedSpan):
+            span.finish_early = None
+            if isinstance(error, GeneratorExit):
+                self._finish_inner_streams(span)
+        span.outputs_json = f"[{','.join(self._texts)}]"
+        if self._reducer:
+            try:
+                span.set_outputs(self._reducer(self._items))
+            except Exception as failure:
+                warn_once(f"The output_reducer of {span.name} raised {type(failure).__name__}; the items were kept.")
+        if error is not None and not isinstance(error, GeneratorExit):
+            span.record_exception(error)
+        span.end()
+
+    @staticmethod
+    def _finish_inner_streams(span: RecordedSpan) -> None:
+        """Python closes an abandoned async generator only later, after the one that was reading it."""
+        inside = {span.span_id}
+        streams = []
+        for other in span.recording.spans:
+            if other.parent_id in inside:
+                inside.add(other.span_id)
+                streams.append(getattr(other, "finish_early", None))
+        for finish in filter(None, reversed(streams)):
+            finish()
+
+
+def follow(generator: Generator[Any, Any, Any], stream: Stream) -> Generator[Any, Any, Any]:
+    """Pass everything between `generator` and its consumer, `send` and `throw` included."""
+    step: Callable[[Any], Any] = generator.send
+    value: Any = None
+    try:
+        while True:
+            try:
+                with stream.resumed():
+                    item = step(value)
+            except StopIteration as stop:
+                stream.finish()
+                return stop.value
+            stream.record(item)
+            try:
+                step, value = generator.send, (yield item)
+            except GeneratorExit:
+                with stream.resumed():
+                    generator.close()
+                raise
+            except BaseException as thrown:
+                step, value = generator.throw, thrown
+    except BaseException as error:
+        stream.finish(error)
+        raise
+
+
+def follow_async(
+    start: Callable[..., tuple[AsyncGenerator[Any, Any], Stream]],
+) -> Callable[..., AsyncGenerator[Any, Any]]:
+    """An async generator function that does the same. It is built here because there is no `async yield from`."""
+
+    async def following(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        generator, stream = start(*args, **kwargs)
+        step = _first_step(generator)
+        try:
+            while True:
+                try:
+                    with stream.resumed():
+                        item = await step
+                except StopAsyncIteration:
+                    stream.finish()
+                    return
+                stream.record(item)
+                try:
+                    step = generator.asend((yield item))
+                except GeneratorExit:
+                    with stream.resumed():
+                        await generator.aclose()
+                    raise
+                except BaseException as thrown:
+                    step = generator.athrow(thrown)
+        except BaseException as error:
+            stream.finish(error)
+            raise
+
+    return following
+
+
+def _first_step(generator: AsyncGenerator[Any, Any]) -> Any:
+    """Hide the wrapped generator from the event loop, which would otherwise close it at the same time as we do."""
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda _: None)
+    try:
+        return generator.asend(None)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)

@@ -1,0 +1,115 @@
+"""Reading, finding and tagging stored traces."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+from genai_nb import store
+from genai_nb.entities import Trace, TraceList, keys
+from genai_nb.entities.encoding import clean_strings
+from genai_nb.exceptions import InvalidInput
+from genai_nb.store import runs, trace_search, traces
+from genai_nb.store.filters import Sql
+from genai_nb.tracing.frames import traces_frame
+from genai_nb.tracing.recording import checkpoint, in_progress
+from genai_nb.tracking.experiments import experiments_to_search
+from genai_nb.tracking.search import as_list, checked_limit
+
+
+def get_trace(trace_id: str, silent: bool = False, flush: bool = False) -> Trace | None:
+    """The trace with this id, or None. It is there as soon as its call has returned, so `flush` changes nothing."""
+    checkpoint(trace_id)
+    found = traces.get(store.current(), [str(trace_id)]).get(str(trace_id))
+    if found is None and not silent:
+        logging.getLogger("genai_nb").warning("There is no trace %r in %s.", trace_id, store.current().path)
+    return found
+
+
+def search_traces(
+    experiment_ids: Sequence[str] | None = None,
+    filter_string: str | None = None,
+    max_results: int | None = None,
+    order_by: Sequence[str] | None = None,
+    extract_fields: Sequence[str] | None = None,
+    run_id: str | None = None,
+    return_type: str | None = None,
+    model_id: str | None = None,
+    include_spans: bool = True,
+    locations: Sequence[str] | None = None,
+    flush: bool = False,
+) -> Any:
+    """The active experiment's traces, newest first: a DataFrame, or a list with `return_type="list"`.
+
+        search_traces(filter_string="trace.status = 'ERROR' OR feedback.correctness = 'no'")
+
+    `extract_fields=["app.inputs.question"]` adds a column with that field of the span named `app`.
+    """
+    if return_type not in (None, "pandas", "list"):
+        raise InvalidInput(f"`return_type` must be 'pandas' or 'list', not {return_type!r}.")
+    if extract_fields and return_type == "list":
+        raise InvalidInput("`extract_fields` adds columns to a DataFrame, so it cannot go with return_type='list'.")
+    conditions = _scope(locations or experiment_ids, run_id, model_id)
+    conditions.append(trace_search.matching(filter_string))
+    limit = checked_limit(max_results)
+    found = trace_search.search(store.current(), conditions, as_list(order_by), limit, spans=include_spans)
+    return TraceList(found) if return_type == "list" else traces_frame(found, as_list(extract_fields))
+
+
+def search_sessions(
+    max_results: int = 100,
+    run_id: str | None = None,
+    model_id: str | None = None,
+    include_spans: bool = True,
+    locations: Sequence[str] | None = None,
+) -> list[TraceList]:
+    """The latest conversations, each a list of the traces that share a session id, in the order of its turns."""
+    conditions = _scope(locations, run_id, model_id)
+    sessions = trace_search.latest_values(store.current(), conditions, keys.SESSION, checked_limit(max_results))
+    return [
+        TraceList(
+            trace_search.search(
+                store.current(),
+                [*conditions, trace_search.with_metadata(keys.SESSION, session)],
+                ["timestamp_ms ASC"],
+                None,
+                spans=include_spans,
+            )
+        )
+        for session in sessions
+    ]
+
+
+def set_trace_tag(trace_id: str, key: str, value: Any) -> None:
+    """Tag a trace. The value becomes a string."""
+    tags = clean_strings({key: value})
+    checkpoint(trace_id)
+    traces.set_tags(store.current(), [trace_id], tags)
+    if recording := in_progress.get(trace_id):
+        recording.info.tags.update(tags)
+
+
+def delete_trace_tag(trace_id: str, key: str) -> None:
+    """Remove a tag from a trace."""
+    checkpoint(trace_id)
+    traces.set_tags(store.current(), [trace_id], {key: None})
+    if recording := in_progress.get(trace_id):
+        recording.info.tags.pop(key, None)
+
+
+def flush_trace_async_logging(terminate: bool = False) -> None:
+    """Write waiting traces to the file now, for another process to see. This process never needs it."""
+    store.current().flush()
+
+
+def _scope(experiment_ids: Sequence[str] | None, run_id: str | None, model_id: str | None) -> list[Sql]:
+    conditions = []
+    if run_id:
+        runs.info(store.current(), run_id)  # raises for an unknown run, where an empty result would mislead
+        conditions.append(trace_search.in_run(run_id))
+    if experiment_ids or not run_id:
+        conditions.append(trace_search.in_experiments(experiments_to_search(experiment_ids)))
+    if model_id:
+        conditions.append(trace_search.with_metadata(keys.MODEL_ID, model_id))
+    return conditions

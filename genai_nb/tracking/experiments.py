@@ -1,0 +1,104 @@
+"""The store's location, and the experiment that new traces and runs go to."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from genai_nb import store
+from genai_nb.entities import Experiment
+from genai_nb.entities.encoding import clean_strings, clean_text
+from genai_nb.exceptions import InvalidInput, MlflowException, NotFound
+from genai_nb.store import Store, experiments
+
+_SQLITE = "sqlite:///"
+
+
+def set_tracking_uri(uri: str | os.PathLike[str] | None) -> None:
+    """Keep everything in another file: `"sqlite:///runs.db"` or a path. None goes back to the project's own."""
+    text = os.fspath(uri or "")
+    path = text.removeprefix(_SQLITE)
+    if path == ":memory:" or (path == text and re.match(r"\w\w+:|databricks", text)):
+        raise InvalidInput(
+            f"{clean_text(text)!r} is not a SQLite file, and genai_nb uses no server. Leave this call out to use "
+            f'.genai_nb/store.db in your project, or name a file: set_tracking_uri("{_SQLITE}runs.db").'
+        )
+    store.select(path or None)
+
+
+def get_tracking_uri() -> str:
+    """The `sqlite:///` address of the file in use."""
+    return f"{_SQLITE}{store.current().path}"
+
+
+def set_experiment(experiment_name: str | None = None, experiment_id: str | None = None) -> Experiment:
+    """Send new traces and runs to this experiment. One given by name is created on first use."""
+    if (experiment_name is None) == (experiment_id is None):
+        raise InvalidInput("Give set_experiment either a name or an experiment_id.")
+    if experiment_name is not None:
+        experiment = _find_or_create(store.current(), experiment_name)
+    else:
+        experiment = get_experiment(str(experiment_id))
+    store.current().memo["experiment"] = experiment.experiment_id
+    return experiment
+
+
+def create_experiment(name: str, artifact_location: str | None = None, tags: Mapping[str, Any] | None = None) -> str:
+    """Create an experiment without making it the active one, and return its id."""
+    if not experiments.create(store.current(), _checked(name), clean_strings(tags or {}), artifact_location):
+        message = f"The experiment {name!r} already exists. set_experiment({name!r}) opens it."
+        raise MlflowException(message, "RESOURCE_ALREADY_EXISTS")
+    return _find_or_create(store.current(), name).experiment_id
+
+
+def get_experiment(experiment_id: str) -> Experiment:
+    """The experiment with this id."""
+    for experiment in search_experiments():
+        if experiment.experiment_id == str(experiment_id):
+            return experiment
+    raise NotFound(f"There is no experiment with the id {experiment_id!r}. search_experiments() lists them.")
+
+
+def get_experiment_by_name(name: str) -> Experiment | None:
+    """The experiment of this name, or None."""
+    return next(iter(experiments.find(store.current(), _checked(name))), None)
+
+
+def search_experiments() -> list[Experiment]:
+    """Every experiment in the store, oldest first."""
+    return experiments.find(store.current())
+
+
+def active_experiment_id(of: Store | None = None) -> str:
+    """The one last set, else that of `MLFLOW_EXPERIMENT_NAME` or `MLFLOW_EXPERIMENT_ID`, else the default one."""
+    of = of or store.current()
+    if "experiment" not in of.memo:
+        if name := os.environ.get("MLFLOW_EXPERIMENT_NAME"):
+            of.memo["experiment"] = _find_or_create(of, name).experiment_id
+        elif experiment_id := os.environ.get("MLFLOW_EXPERIMENT_ID"):
+            with store.using(of):
+                of.memo["experiment"] = get_experiment(experiment_id).experiment_id
+        else:
+            of.memo["experiment"] = "0"
+    return of.memo["experiment"]
+
+
+def experiments_to_search(experiment_ids: Iterable[str | int] | str | None) -> list[str]:
+    """These ids, checked; or the active experiment's when there are none."""
+    given = [experiment_ids] if isinstance(experiment_ids, str | int) else list(experiment_ids or ())
+    return [get_experiment(str(key)).experiment_id for key in given] or [active_experiment_id()]
+
+
+def _find_or_create(of: Store, name: str) -> Experiment:
+    if not (found := experiments.find(of, _checked(name))):
+        experiments.create(of, _checked(name), {})
+        found = experiments.find(of, _checked(name))
+    return found[0]
+
+
+def _checked(name: str) -> str:
+    if not isinstance(name, str) or not name.strip():
+        raise InvalidInput(f"An experiment's name must be a non-empty string, not {name!r}.")
+    return name

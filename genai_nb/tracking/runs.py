@@ -1,0 +1,188 @@
+"""Starting and ending runs, and logging to them."""
+
+from __future__ import annotations
+
+import contextvars
+import random
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import TracebackType
+from typing import Any, Self
+
+from genai_nb import store
+from genai_nb.entities import Run, RunData, RunInfo, RunStatus, keys
+from genai_nb.entities.encoding import clean_strings, clean_text
+from genai_nb.exceptions import InvalidInput
+from genai_nb.runtime.threads import carried, follow_into_threads
+from genai_nb.store import Store, runs
+from genai_nb.tracking.experiments import active_experiment_id, get_experiment
+
+_ADJECTIVES = "amber brave brisk calm clear deft eager fair keen lucid merry nimble quiet sunny swift witty".split()  # noqa: SIM905
+_ANIMALS = "crane finch fox hare heron ibis koi lark lynx moth newt otter owl panda seal wren".split()  # noqa: SIM905
+
+
+@dataclass(eq=False)
+class ActiveRun:
+    """A run that has been started. As a context manager it ends the run, as failed if the block raises."""
+
+    store: Store
+    run_id: str
+    experiment_id: str
+    ended: bool = False
+
+    @property
+    def info(self) -> RunInfo:
+        return runs.info(self.store, self.run_id)
+
+    @property
+    def data(self) -> RunData:
+        return runs.get(self.store, self.run_id).data
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, _: object, traceback: TracebackType | None) -> None:
+        status = "FINISHED" if kind is None else "KILLED" if kind is KeyboardInterrupt else "FAILED"
+        while self in _started.runs:
+            end_run(status)
+
+
+class _Started(threading.local):
+    """Not a context variable, because ipykernel 6 gives each cell a context of its own."""
+
+    def __init__(self) -> None:
+        self.runs: list[ActiveRun] = []
+
+
+_started = _Started()
+
+
+def active_run() -> ActiveRun | None:
+    """The innermost run started by this thread, or by the one that started it. None when there is none."""
+    run = _started.runs[-1] if _started.runs else inherited_run.get()
+    return None if run is None or run.ended else run
+
+
+inherited_run: contextvars.ContextVar[ActiveRun | None] = carried("genai_nb_run", active_run)
+
+
+def started_here() -> ActiveRun | None:
+    """The innermost run that this thread itself started in the current store."""
+    return run if _started.runs and (run := _started.runs[-1]).store is store.current() else None
+
+
+def start_run(
+    run_id: str | None = None,
+    experiment_id: str | None = None,
+    run_name: str | None = None,
+    nested: bool = False,
+    parent_run_id: str | None = None,
+    tags: Mapping[str, Any] | None = None,
+    description: str | None = None,
+) -> ActiveRun:
+    """Start a run, or reopen the one with `run_id`. Use it in a `with` block, or call `end_run()`."""
+    if _started.runs and not nested:
+        raise InvalidInput(f"The run {_started.runs[-1].run_id} is still active. Call end_run(), or pass nested=True.")
+    parent = parent_run_id or (outer.run_id if nested and (outer := active_run()) else None)
+    extra = {keys.RUN_PARENT: parent, keys.RUN_NOTE: description, keys.RUN_NAME: run_name}
+    all_tags = clean_strings({**(tags or {}), **{key: value for key, value in extra.items() if value}})
+    if run_id is None:
+        run = create_run(experiment_id, all_tags.get(keys.RUN_NAME), all_tags)
+    else:
+        run = ActiveRun(store.current(), run_id, runs.info(store.current(), run_id).experiment_id)
+        runs.set_tags(run.store, run_id, all_tags)
+        runs.set_status(run.store, run_id, "RUNNING")
+    follow_into_threads()
+    _started.runs.append(run)
+    return run
+
+
+def create_run(experiment_id: str | None, name: str | None, tags: Mapping[str, str]) -> ActiveRun:
+    """A new run that is not made the active one."""
+    experiment = active_experiment_id() if experiment_id is None else get_experiment(experiment_id).experiment_id
+    run_id = runs.create(store.current(), experiment, clean_text(name) if name else _random_name(), tags)
+    return ActiveRun(store.current(), run_id, experiment)
+
+
+def end_run(status: str = "FINISHED") -> None:
+    """End the active run, if there is one."""
+    if status not in RunStatus.__members__:
+        raise InvalidInput(f"{status!r} is not a run status. Use one of {', '.join(RunStatus)}.")
+    if _started.runs:
+        run = _started.runs.pop()
+        run.ended = True
+        runs.set_status(run.store, run.run_id, str(status))
+
+
+def get_run(run_id: str) -> Run:
+    """A run with its metrics, parameters and tags."""
+    return runs.get(store.current(), run_id)
+
+
+def log_param(key: str, value: Any) -> Any:
+    """Record a setting of the active run, as a string. It cannot be changed afterwards."""
+    log_params({key: value})
+    return value
+
+
+def log_params(params: Mapping[str, Any], run_id: str | None = None) -> None:
+    """Record several settings at once."""
+    runs.log_params(*_target(run_id), clean_strings(params))
+
+
+def log_metric(key: str, value: float, step: int | None = None, run_id: str | None = None) -> None:
+    """Record a number on the active run."""
+    log_metrics({key: value}, step, run_id)
+
+
+def log_metrics(metrics: Mapping[str, float], step: int | None = None, run_id: str | None = None) -> None:
+    """Record several numbers at once."""
+    numbers = {}
+    for key, value in metrics.items():
+        try:
+            numbers[clean_text(key)] = float(value)
+        except (TypeError, ValueError):
+            raise InvalidInput(f"The metric {key!r} must be a number, not {value!r}. Use set_tag for text.") from None
+    runs.log_metrics(*_target(run_id), numbers, int(step or 0))
+
+
+def set_tag(key: str, value: Any) -> None:
+    """Tag the active run. The value becomes a string."""
+    set_tags({key: value})
+
+
+def set_tags(tags: Mapping[str, Any]) -> None:
+    """Set several tags at once."""
+    runs.set_tags(*_target(None), clean_strings(tags))
+
+
+def rename_run(run_id: str, name: str) -> None:
+    """Give a run another name."""
+    if not isinstance(name, str) or not name.strip():
+        raise InvalidInput("A run's name cannot be empty.")
+    runs.set_tags(store.current(), run_id, {keys.RUN_NAME: clean_text(name.strip())})
+    store.current().announce()
+
+
+def delete_run(run_id: str) -> None:
+    """Hide a run from searches and views. Its traces and labels stay, and `restore_run` brings it back."""
+    runs.set_deleted(store.current(), run_id, True)
+
+
+def restore_run(run_id: str) -> None:
+    """Undo `delete_run`."""
+    runs.set_deleted(store.current(), run_id, False)
+
+
+def _target(run_id: str | None) -> tuple[Store, str]:
+    """As in MLflow, logging with no active run starts one."""
+    if run_id:
+        return store.current(), run_id
+    run = active_run() or start_run()
+    return run.store, run.run_id
+
+
+def _random_name() -> str:
+    dice = random.Random()
+    return f"{dice.choice(_ADJECTIVES)}-{dice.choice(_ANIMALS)}-{dice.randrange(100, 1000)}"
