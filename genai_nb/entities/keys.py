@@ -24,6 +24,12 @@ MODEL_ID = "mlflow.modelId"
 
 # Assessment metadata
 ASSESSMENT_RUN = "mlflow.assessment.sourceRunId"
+JUDGE_PROMPT = "genai_nb.judge.prompt"
+JUDGE_REPLY = "genai_nb.judge.reply"
+JUDGE_CACHED = "genai_nb.judge.cached"
+JUDGE_COST = "mlflow.assessment.judgeCost"
+JUDGE_INPUT_TOKENS = "mlflow.assessment.judgeInputTokens"
+JUDGE_OUTPUT_TOKENS = "mlflow.assessment.judgeOutputTokens"
 
 # Run tags
 RUN_NAME = "mlflow.runName"

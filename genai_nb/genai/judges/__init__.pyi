@@ -1,1 +1,13 @@
+from .base import Judge as Judge
+from .functions import is_context_relevant as is_context_relevant
+from .functions import is_context_sufficient as is_context_sufficient
+from .functions import is_correct as is_correct
+from .functions import is_grounded as is_grounded
+from .functions import is_safe as is_safe
+from .functions import meets_guidelines as meets_guidelines
+from .instructions import make_judge as make_judge
+from .pairwise import prefer as prefer
 from .rating import CategoricalRating as CategoricalRating
+from .templates import custom_prompt_judge as custom_prompt_judge
+from .tools import is_tool_call_correct as is_tool_call_correct
+from .tools import is_tool_call_efficient as is_tool_call_efficient

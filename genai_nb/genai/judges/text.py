@@ -47,6 +47,21 @@ def as_data(value: Any) -> Any:
     return value if isinstance(value, str) else loads(dumps(value))
 
 
+def listed(value: Any) -> list[Any]:
+    """One item or several as a list, less those that are blank."""
+    value = as_data(value)
+    items = value if isinstance(value, list) else [value]
+    return [item for item in items if item is not None and not (isinstance(item, str) and not item.strip())]
+
+
+def abridged(text: str, length: int) -> str:
+    """`text`, or about `length` characters from its two ends with a note of what is missing."""
+    if len(text) <= length:
+        return text
+    half = length // 2
+    return f"{text[:half]} [{len(text) - 2 * half:,} characters not shown] {text[len(text) - half :]}"
+
+
 def _outline(value: Any, indent: str) -> Iterator[str]:
     if not _has_parts(value):
         yield "" if value is None else _scalar(value)

@@ -14,8 +14,8 @@ from pydantic import field_validator
 from genai_nb.entities import Feedback
 from genai_nb.entities.words import is_unspaced, split
 from genai_nb.genai.judges.rating import rated
-from genai_nb.genai.judges.text import as_data
-from genai_nb.genai.scorers.common import UnitScorer, answer_text, expected_items, listed, quoted
+from genai_nb.genai.judges.text import as_data, listed
+from genai_nb.genai.scorers.common import UnitScorer, answer_text, expected_items, quoted
 
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
 # Every sign but a decimal point and a minus, without which 3.5 would equal 35, and -5 would equal 5.

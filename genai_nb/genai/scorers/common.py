@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,7 +9,7 @@ from genai_nb.entities import Trace
 from genai_nb.entities.content import response_text, shorten
 from genai_nb.entities.encoding import dumps
 from genai_nb.exceptions import InvalidInput, MissingExpectation
-from genai_nb.genai.judges.text import as_data, model_reply
+from genai_nb.genai.judges.text import as_data, listed, model_reply
 from genai_nb.genai.scorers.base import BuiltinScorer
 
 
@@ -28,9 +27,8 @@ def answer_text(outputs: Any) -> str:
 
 def given(expectations: Mapping[str, Any], name: str) -> Any:
     """An expectation, or None if it is absent or is what an empty cell of a table becomes."""
-    value = expectations.get(name)
-    blank = (isinstance(value, str) and not value.strip()) or (isinstance(value, float) and math.isnan(value))
-    return None if blank else as_data(value)
+    value = as_data(expectations.get(name))
+    return value if value == [] or listed(value) else None
 
 
 def expected_items(expectations: Mapping[str, Any], name: str) -> list[Any]:
@@ -38,10 +36,6 @@ def expected_items(expectations: Mapping[str, Any], name: str) -> list[Any]:
     if items := listed(given(expectations, name)):
         return items
     raise MissingExpectation(name)
-
-
-def listed(value: Any) -> list[Any]:
-    return [item for item in (value if isinstance(value, list) else [value]) if item not in (None, "")]
 
 
 def required(trace: Trace | None) -> Trace:

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from genai_nb.entities import AssessmentError, Feedback
+from genai_nb.entities import AssessmentError, Feedback, keys
 from genai_nb.entities.assessment import DEFAULT_NAME
 from genai_nb.entities.encoding import dumps
 from genai_nb.exceptions import InvalidInput, SkipRow
@@ -105,6 +105,7 @@ class EnsembleScorer(BuiltinScorer):
         if result.name == DEFAULT_NAME:
             result.name = self.name
         result.rationale = result.rationale or "\n".join(map(_vote, self.scorers, feedbacks))
+        result.metadata = _transcripts(feedbacks) | (result.metadata or {}) or None
         return result
 
     def _argument(self, feedbacks: list[Feedback]) -> list[Any]:
@@ -143,6 +144,16 @@ def _ask(member: Scorer, fields: dict[str, Any]) -> Feedback:
 
 def _vote(member: Scorer, feedback: Feedback) -> str:
     return f"{member.name}: {dumps(feedback.value)}" + (f". {feedback.rationale}" if feedback.rationale else "")
+
+
+def _transcripts(feedbacks: list[Feedback]) -> dict[str, str]:
+    """The prompts and replies of the members that are judges, since their own feedback is not stored."""
+    judged = [(item.name, item.metadata) for item in feedbacks if item.metadata and keys.JUDGE_REPLY in item.metadata]
+    return {
+        key: "\n\n".join(f"[{name}]\n{metadata.get(key, '')}" for name, metadata in judged)
+        for key in (keys.JUDGE_PROMPT, keys.JUDGE_REPLY)
+        if judged
+    }
 
 
 def _takes_feedbacks(function: Callable[..., Any]) -> bool:

@@ -6,7 +6,10 @@ from typing import Any
 
 from genai_nb.entities import Document, Span, SpanStatusCode, SpanType, Trace
 from genai_nb.exceptions import InvalidInput
-from genai_nb.genai.scorers.common import listed, required
+from genai_nb.genai.judges.text import listed
+from genai_nb.genai.scorers.common import required
+
+NO_TOOL_CALLS = 'No tool was called. Calls are recorded by @trace(span_type="TOOL").'
 
 
 def retrieved_documents(trace: Trace) -> list[Document]:

@@ -1,0 +1,66 @@
+"""What every scorer that calls a model shares."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar, Literal
+
+from pydantic import Field
+
+from genai_nb.entities import Feedback
+from genai_nb.genai.judges.asking import Material, Settings, ask_judge
+from genai_nb.genai.judges.values import YES_NO, ValueType
+from genai_nb.genai.scorers.base import Scorer
+from genai_nb.genai.scorers.common import UnitScorer
+from genai_nb.llm import chat, defaults
+
+
+class Judge(Scorer):
+    """A scorer that asks a model. A subclass can pass `**self.settings()` to any function of `genai.judges`."""
+
+    model: str | None = None
+    """A URI such as "openai:/gpt-4.1-mini". Without one, the default judge at the time of the call."""
+    inference_params: dict[str, Any] | None = None
+    extra_headers: dict[str, str] | None = Field(default=None, repr=False)
+    base_url: str | None = Field(default=None, repr=False)
+    """Where the model is served, if not at its provider's usual address."""
+    client: Any = Field(default=None, repr=False)
+    """An OpenAI client of your own."""
+
+    def settings(self) -> Settings:
+        """Its name and its model's settings, as the judge functions take them."""
+        return Settings(
+            name=self.name,
+            model=self.model,
+            inference_params=self.inference_params,
+            extra_headers=self.extra_headers,
+            base_url=self.base_url,
+            client=self.client,
+        )
+
+    def prepare(self) -> None:
+        if self.judge_models():
+            chat.check(self.model, self.base_url, self.client)
+
+    def judge_models(self) -> list[str]:
+        return [self._choice().model]
+
+    def definition(self) -> dict[str, Any]:
+        if not self.judge_models():
+            return super().definition()
+        choice = self._choice()
+        resolved = {"model": choice.model, "inference_params": dict(choice.inference_params) or None}
+        return Scorer.definition(self.model_copy(update=resolved))
+
+    def _choice(self) -> defaults.Choice:
+        return defaults.choose(self.model, self.base_url, self.client, self.inference_params)
+
+
+class BuiltinJudge(UnitScorer, Judge):
+    """A judge with a fixed question."""
+
+    instructions: ClassVar[str]
+    """The question that it asks."""
+    feedback_value_type: ClassVar[Any] = Literal["yes", "no"]
+
+    def _ask(self, *parts: str | Material, kind: ValueType = YES_NO) -> Feedback:
+        return ask_judge(self.name, [self.instructions, *parts], self.settings(), kind)

@@ -1,0 +1,104 @@
+"""A judge made of the user's own instructions."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+from pydantic import model_validator
+
+from genai_nb.entities import Feedback
+from genai_nb.exceptions import SkipRow
+from genai_nb.genai.judges import templates
+from genai_nb.genai.judges.asking import Material, ask_judge
+from genai_nb.genai.judges.base import Judge
+from genai_nb.genai.judges.text import as_data, model_reply
+from genai_nb.genai.judges.values import ValueType, value_type, within
+from genai_nb.genai.scorers.base import BuiltinScorer
+from genai_nb.genai.scorers.transcripts import conversation_material, in_order, trace_material
+
+_PARAMETER_OF = {name: name for name in ("inputs", "outputs", "expectations", "trace")} | {"conversation": "session"}
+
+
+class InstructionsJudge(BuiltinScorer, Judge):
+    """What `make_judge` returns."""
+
+    instructions: str
+    feedback_value_type: Any = str
+    generate_rationale_first: bool = False
+
+    @model_validator(mode="after")
+    def _check_instructions(self) -> Self:
+        used = templates.variables(self.instructions)
+        allowed = ", ".join(f"{{{{ {name} }}}}" for name in _PARAMETER_OF)
+        if unknown := [name for name in used if name not in _PARAMETER_OF]:
+            raise ValueError(f"nothing can fill {{{{ {unknown[0]} }}}} in the instructions. Use {allowed}.")
+        if not used:
+            raise ValueError(f"the instructions show the judge nothing. Put in at least one of {allowed}.")
+        if "conversation" in used and not set(used) <= {"conversation", "expectations"}:
+            raise ValueError("{{ conversation }} spans many rows, so it can only be used with {{ expectations }}.")
+        self._value_type()
+        return self
+
+    def parameters(self) -> tuple[str, ...]:
+        return tuple(_PARAMETER_OF[name] for name in templates.variables(self.instructions))
+
+    def score(self, **fields: Any) -> Feedback:
+        values = {name: _material(name, fields) for name in templates.variables(self.instructions)}
+        parts = templates.fill(self.instructions, values)
+        kind = self._value_type()
+        return ask_judge(self.name, parts, self.settings(), kind, rationale_first=self.generate_rationale_first)
+
+    def _value_type(self) -> ValueType:
+        kind = value_type(self.feedback_value_type)
+        return within(kind, *self.value_range) if self.value_range else kind
+
+
+def make_judge(
+    name: str,
+    instructions: str,
+    model: str | None = None,
+    description: str | None = None,
+    feedback_value_type: Any = None,
+    inference_params: dict[str, Any] | None = None,
+    base_url: str | None = None,
+    extra_headers: dict[str, str] | None = None,
+    *,
+    generate_rationale_first: bool = False,
+    **settings: Any,
+) -> Judge:
+    """A scorer that puts your own question to a model.
+
+        polite = make_judge("polite", "Is {{ outputs }} a polite reply to {{ inputs }}?", feedback_value_type=bool)
+
+    The instructions use some of `{{ inputs }}`, `{{ outputs }}`, `{{ expectations }}`, `{{ trace }}` and
+    `{{ conversation }}`. `feedback_value_type` is str (the default), bool, int, float, `Literal[...]`, `list[T]` or
+    `dict[str, T]`. Other settings are `client` and those of `Scorer`, such as `pass_if` and `greater_is_better`; a
+    number outside `value_range` is an error, not a grade.
+    """
+    return InstructionsJudge(
+        name=name,
+        instructions=instructions,
+        model=model,
+        description=description,
+        feedback_value_type=feedback_value_type or str,
+        inference_params=inference_params,
+        base_url=base_url,
+        extra_headers=extra_headers,
+        generate_rationale_first=generate_rationale_first,
+        **settings,
+    )
+
+
+def _material(variable: str, fields: dict[str, Any]) -> list[Material]:
+    if variable == "trace":
+        return trace_material(fields["trace"])
+    if variable == "conversation":
+        return conversation_material(fields["session"])
+    if variable != "expectations":
+        return [Material(variable, model_reply(as_data(fields[variable])))]
+    turns = in_order(fields["session"]) if "session" in fields else []
+    expectations = {name: value for turn in turns for name, value in turn.expectations.items()}
+    expectations |= dict(fields["expectations"].items())
+    if not expectations:
+        raise SkipRow("The row has no expectations.")
+    return [Material(variable, dict(sorted(expectations.items())))]

@@ -1,0 +1,68 @@
+"""Judges of what the RETRIEVER spans of a trace returned. Each gives a list of feedback, as in MLflow."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from genai_nb.entities import Feedback, Trace
+from genai_nb.exceptions import SkipRow
+from genai_nb.genai.judges import rubrics
+from genai_nb.genai.judges.base import BuiltinJudge
+from genai_nb.genai.judges.functions import is_context_relevant, is_context_sufficient, is_grounded
+from genai_nb.genai.judges.text import unwrapped
+from genai_nb.genai.scorers.common import given
+from genai_nb.genai.scorers.steps import retrieved_documents
+
+
+class RetrievalGroundedness(BuiltinJudge):
+    """Is every claim of the answer supported by the retrieved documents, all taken together?"""
+
+    name: str = "retrieval_groundedness"
+    instructions = rubrics.GROUNDEDNESS
+
+    def score(self, trace: Trace) -> list[Feedback]:
+        documents = retrieved_documents(trace)
+        request, response = unwrapped(trace.inputs), unwrapped(trace.outputs)
+        return [is_grounded(request=request, response=response, context=documents, **self.settings())]
+
+
+class RetrievalRelevance(BuiltinJudge):
+    """Does each retrieved document bear on the question? One call and verdict each, and `<name>/precision`."""
+
+    name: str = "retrieval_relevance"
+    instructions = rubrics.CONTEXT_RELEVANCE
+
+    def score(self, trace: Trace) -> list[Feedback]:
+        if not (documents := retrieved_documents(trace)):
+            raise SkipRow("No document was retrieved.")
+        request = unwrapped(trace.inputs)
+        verdicts = [is_context_relevant(request=request, context=[item], **self.settings()) for item in documents]
+        for index, verdict in enumerate(verdicts):
+            verdict.metadata = {**(verdict.metadata or {}), "chunk_index": str(index)}
+        return [self._precision(verdicts), *verdicts]
+
+    def _precision(self, verdicts: list[Feedback]) -> Feedback:
+        name, source = f"{self.name}/precision", verdicts[0].source
+        if error := next((verdict.error for verdict in verdicts if verdict.error), None):
+            return Feedback(name, error=error, source=source)
+        relevant = sum(verdict.value == "yes" for verdict in verdicts)
+        rationale = f"{relevant} of the {len(verdicts)} documents bear on the question."
+        return Feedback(name, relevant / len(verdicts), source=source, rationale=rationale)
+
+
+class RetrievalSufficiency(BuiltinJudge):
+    """Do the retrieved documents hold the row's `expected_facts` or `expected_response`, or else a full answer?"""
+
+    name: str = "retrieval_sufficiency"
+    instructions = rubrics.CONTEXT_SUFFICIENCY
+
+    def score(self, trace: Trace, expectations: Mapping[str, Any]) -> list[Feedback]:
+        verdict = is_context_sufficient(
+            context=retrieved_documents(trace),
+            request=unwrapped(trace.inputs),
+            expected_facts=given(expectations, "expected_facts"),
+            expected_response=given(expectations, "expected_response"),
+            **self.settings(),
+        )
+        return [verdict]
