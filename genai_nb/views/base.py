@@ -27,6 +27,8 @@ class Outcome:
     """Puts back what the action changed. Offered as Undo and on `u`."""
     focus: str | None = None
     """The `data-id` of the element that takes the keyboard."""
+    copy: str | None = None
+    """Text for the clipboard."""
 
 
 def action(method: Method) -> Method:

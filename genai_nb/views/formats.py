@@ -4,8 +4,23 @@ from __future__ import annotations
 
 import datetime
 import math
+import re
 
-__all__ = ["count", "duration", "money", "number", "percent", "plural", "points", "signed", "timestamp", "when"]
+from genai_nb.entities.content import shorten
+
+__all__ = [
+    "count",
+    "duration",
+    "money",
+    "number",
+    "percent",
+    "plural",
+    "points",
+    "preview",
+    "signed",
+    "timestamp",
+    "when",
+]
 
 MISSING = "–"
 
@@ -86,6 +101,12 @@ def when(milliseconds: int | None) -> str:
     moment = _local(milliseconds)
     year = "" if moment.year == datetime.date.today().year else f" {moment.year}"
     return f"{moment:%b} {moment.day}{year}, {moment:%H:%M}"
+
+
+def preview(text: str | None, length: int = 160) -> str:
+    """The start of a text on one line, without Markdown's bold marks and fences."""
+    start = " ".join(re.sub(r"\*\*(?=\S)(.+?)\*\*|```", r"\1", (text or "")[: 4 * length]).split())
+    return shorten(start, length)
 
 
 def _local(milliseconds: int) -> datetime.datetime:

@@ -22,7 +22,7 @@ class Host:
     """One view with its store, its undo history and its status bar.
 
     A request is `{"id", "view", "action", "args"}`. A frame is `{"version", "html", "reply"}`, and its reply is
-    `{"id", "error", "focus"}`. Without a `view`, the actions are "refresh", "undo" and "dismiss".
+    `{"id", "error", "focus", "copy"}`. Without a `view`, the actions are "refresh", "undo" and "dismiss".
     """
 
     def __init__(self, view: View) -> None:
@@ -42,9 +42,9 @@ class Host:
         request_id = str(request.get("id"))
         with self._lock:
             try:
-                if request_id not in self._done:
-                    self._done[request_id] = self.read(lambda: self._perform(request))
-                reply = {"id": request_id, "focus": self._done[request_id].focus}
+                outcome = self._done.get(request_id) or self.read(lambda: self._perform(request))
+                self._done[request_id] = Outcome(focus=outcome.focus)
+                reply = {"id": request_id, "focus": outcome.focus, "copy": outcome.copy}
             except Exception as error:
                 self._message = ""
                 reply = {"id": request_id, "error": explain(error)}

@@ -14,7 +14,8 @@ from genai_nb.entities.encoding import dumps
 from genai_nb.views import formats
 from genai_nb.views.icons import icon
 
-_INDENT = re.compile(r"\n\s*")
+_INDENT = re.compile(r"^ +", re.M)
+_BETWEEN_TAGS = re.compile(r"(?<=[>}])\n+(?=[<{])")
 
 
 def render(template: str, /, **variables: Any) -> Markup:
@@ -35,7 +36,8 @@ class _Loader(jinja2.PackageLoader):
 
     def get_source(self, environment: jinja2.Environment, template: str) -> Any:
         source, *rest = super().get_source(environment, template)
-        return _INDENT.sub(" ", re.sub(r"(?<=[>}])\n\s*(?=[<{])", "", source)).strip(), *rest
+        # Inside a comment the breaks still count, so tracebacks name the right line.
+        return _BETWEEN_TAGS.sub(r"{#\g<0>#}", _INDENT.sub("", source)), *rest
 
 
 @functools.cache

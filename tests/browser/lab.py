@@ -5,6 +5,7 @@ import textwrap
 from pathlib import Path
 
 import nbformat
+from nbconvert.filters import strip_ansi
 from playwright.sync_api import expect
 
 _PANEL = "jupyterapp.shell.currentWidget"
@@ -63,13 +64,13 @@ class Notebook:
             self.start(index)
             self.wait()
             errors = [output for output in self.outputs(index) if output["output_type"] == "error"]
-            assert not errors, "\n".join(errors[0]["traceback"])
+            assert not errors, strip_ansi("\n".join(errors[0]["traceback"]))
         return self
 
     def python(self, code):
         """Run code in the kernel, outside any cell, and return what it prints or the repr of its value."""
         error, text = self.page.evaluate(_RUN_SILENTLY, textwrap.dedent(code))
-        assert not error, error
+        assert not error, strip_ansi(error)
         return text.strip()
 
     def outputs(self, index):

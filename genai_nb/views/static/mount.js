@@ -89,6 +89,7 @@ export function mount(element, send) {
     source.attempt = null;
     if (source.matches("form,[data-discard]")) memory.discard(source.closest("form"));
     report(source, "");
+    if (typeof reply.copy === "string") copy(source, reply.copy);
   }
 
   function refocus(wanted) {
@@ -133,16 +134,16 @@ export function mount(element, send) {
     lastClicked = source;
     if (!source || repeated) return;
     if (source.matches("[data-help]")) showHelp(source);
-    else if (source.matches("[data-copy]")) copy(source);
+    else if (source.matches("[data-copy]")) copy(source, source.dataset.copy);
     else if (source.matches("[data-action]:not(form,input,select,textarea)")) {
       const selecting = event.detail && !source.matches("button") && source.contains(getSelection().anchorNode) && !getSelection().isCollapsed;
       if (!selecting) request(source);
     }
   });
 
-  async function copy(button) {
+  async function copy(button, text) {
     try {
-      await navigator.clipboard.writeText(button.dataset.copy);
+      await navigator.clipboard.writeText(text);
       button.classList.add("copied");
       setTimeout(() => button.classList.remove("copied"), 1200);
     } catch {
