@@ -1,6 +1,7 @@
 from . import entities as entities
 from . import exceptions as exceptions
 from . import genai as genai
+from . import openai as openai
 from . import tracing as tracing
 from . import tracking as tracking
 from .exceptions import MlflowException as MlflowException

@@ -17,7 +17,8 @@ def totals(spans: Sequence[Span]) -> tuple[dict[str, Any] | None, dict[str, Any]
     calls = _innermost(reporting, spans)
     usages = [span.token_usage for span in calls if isinstance(span.token_usage, dict)]
     costs = [span.llm_cost for span in calls if isinstance(span.llm_cost, dict)]
-    return _add(usages) or None, _add(costs) if len(costs) == len(calls) else None
+    uncounted = any(span.model_name and span.outputs_json and not _reports(span) for span in spans)
+    return _add(usages) or None, _add(costs) if len(costs) == len(calls) and not uncounted else None
 
 
 def _reports(span: Span) -> bool:

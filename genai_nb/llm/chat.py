@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 from genai_nb.entities import masking
 from genai_nb.entities.encoding import clean_text, encode, loads
 from genai_nb.exceptions import InvalidInput, StopRun
-from genai_nb.llm import defaults, dialect, prices, transport
+from genai_nb.llm import defaults, dialect, links, prices, transport
 from genai_nb.llm.dialect import Message
 from genai_nb.llm.errors import ProviderError, UnreadableReply
 from genai_nb.llm.scope import CallScope, Spend, current_scope
@@ -101,7 +101,8 @@ class _Call:
 
     def ask(self, messages: Sequence[Message], parse: Callable[[str], T]) -> Reply[T]:
         # At temperature 0 the same prompt would only bring the same reply, hence the reminder.
-        for prompt in (messages, dialect.with_note(messages, _REMINDER)):
+        reminder = _REMINDER if self._schema is None else f"{_REMINDER} {dialect.in_words(self._schema)}"
+        for prompt in (messages, dialect.with_note(messages, reminder)):
             text, finish_reason = self._paid(prompt)
             try:
                 value = parse(text)
@@ -127,7 +128,7 @@ class _Call:
 
     def _counted(self, reply: dict[str, Any]) -> tuple[str, str | None, float | None]:
         usage = prices.usage_of(reply)
-        costs = prices.cost_of(usage, self.endpoint.uri, self.endpoint.url)
+        costs = prices.cost_of_reply(reply, self.endpoint.uri, self.endpoint.url)
         cost = costs["total_cost"] if costs else None
         spend = Spend(1, 0, usage["input_tokens"], usage["output_tokens"], cost) if usage else Spend(1, cost=None)
         self._spent += spend
@@ -144,7 +145,7 @@ class _Call:
         return (prices.cost_of(usage, self.endpoint.uri, self.endpoint.url) or {})["total_cost"]
 
     def _send(self, messages: Sequence[Message]) -> dict[str, Any]:
-        known = transport.link_to(self.endpoint).refused
+        known = links.to(self.endpoint.url, self.endpoint.model).refused
         refused = set(known)
         while True:
             body = dialect.request(self.endpoint.model, messages, self._schema, self._params, refused)

@@ -40,7 +40,7 @@ def request(
             wrapped = {"name": "reply", "schema": schema, "strict": _is_strict(schema)}
             body["response_format"] = {"type": "json_schema", "json_schema": wrapped}
         else:
-            body["messages"] = with_note(messages, f"Reply with one JSON object that fits this schema: {dumps(schema)}")
+            body["messages"] = with_note(messages, in_words(schema))
             if "response_format" not in params and "json_object" not in refused:
                 body["response_format"] = {"type": "json_object"}
     if "system" in refused:
@@ -52,7 +52,7 @@ def refused_feature(error: BaseException, body: Mapping[str, Any], params: Mappi
     """The feature of `body` that `error` turns down, if the call can do without it."""
     if errors.status_of(error) not in (400, 422, 501):
         return None
-    text = str(error)
+    text = errors.text_of(error)
     if _UNSUPPORTED.search(text):
         # The first one named, since a refusal often goes on to suggest another parameter.
         optional = [name for name in body if name not in ("model", "messages", "response_format")]
@@ -64,7 +64,7 @@ def refused_feature(error: BaseException, body: Mapping[str, Any], params: Mappi
             return "system"
     if "response_format" in body and "response_format" not in params and _FORMAT.search(text):
         asked = body["response_format"]
-        if asked["type"] == "json_schema" and re.search("invalid schema", text, re.I):
+        if asked["type"] == "json_schema" and re.search("invalid schema|strict|additionalProperties", text, re.I):
             return dumps(asked["json_schema"]["schema"])  # only this schema is refused; others may do
         return asked["type"]
     return None
@@ -76,6 +76,11 @@ def remember(known: set[str], refused: set[str], chosen: Mapping[str, Any], mode
         known.add(name)
         if name in chosen and name not in _RENAMED:
             _logger.warning("%s does not accept %s=%r, so it is left out.", model, name, chosen[name])
+
+
+def in_words(schema: Mapping[str, Any]) -> str:
+    """The request for structured output, for a server that refuses or ignores `response_format`."""
+    return f"Reply with one JSON object that fits this schema: {dumps(schema)}"
 
 
 def with_note(messages: Sequence[Message], note: str) -> list[Message]:

@@ -20,8 +20,12 @@ PATIENCE = 300.0
 """Seconds of nothing but rate limits after which a run stops."""
 
 _MODEL_SDKS = {"anthropic", "cohere", "groq", "litellm", "mistralai", "ollama", "openai", "together"}
-# Not "exceeded your current quota": Gemini says that of its per-minute limits too.
-_NO_CREDIT = re.compile(r"insufficient.(?:quota|balance|credits)|credit balance is too low|billing.hard.limit", re.I)
+# Not "exceeded your current quota": Gemini says that of its per-minute limits too, and tells them apart by name.
+_NO_CREDIT = re.compile(
+    r"insufficient.(?:quota|balance|credits)|credit.balance.(?:is too low|exhausted)|billing.hard.limit"
+    r"|quotaId\W+\w+PerDay|limit: 0\b",
+    re.I,
+)
 _BAD_KEY = re.compile(r"api.key.(?:not valid|invalid|expired)|(?:incorrect|invalid|valid).api.key", re.I)
 _BAD_MODEL = re.compile(
     r"model_not_found|DeploymentNotFound|model_decommissioned|not a valid model|(?:invalid|unknown).model\b"
@@ -54,7 +58,7 @@ def rate_limit_delay(error: BaseException) -> float | None:
         if isinstance(remaining := _read(cause, "period_remaining"), int | float):  # the `ratelimit` package
             return max(float(remaining), 0.0)
         if status_of(cause) == 429:
-            text = clean_text(cause)
+            text = text_of(cause)
             if _NO_CREDIT.search(text) or _ONE_INPUT.search(text):
                 return None
             delay = retry_after(cause)
@@ -72,7 +76,7 @@ def fatal_cause(error: BaseException) -> str | None:
             return str(cause)
         module = type(cause).__module__
         from_sdk = module.partition(".")[0] in _MODEL_SDKS or module.startswith("google.genai")
-        if from_sdk and (reason := _fatal_reason(status_of(cause), clean_text(cause))):
+        if from_sdk and (reason := _fatal_reason(status_of(cause), text_of(cause))):
             return f"{reason}: {message_of(cause)}"
     return None
 
@@ -100,6 +104,11 @@ def status_of(error: BaseException) -> int | None:
     return next((value for owner, name in places if isinstance(value := _read(owner, name), int)), None)
 
 
+def text_of(error: BaseException) -> str:
+    """All that the provider said. The SDK's message leaves out the error's code and parameter."""
+    return f"{clean_text(error)} {clean_text(_read(error, 'body') or '')}"[:10_000]
+
+
 def message_of(error: BaseException) -> str:
     """The provider's own words, masked and cut to a readable length."""
     body = _read(error, "body")
@@ -110,18 +119,32 @@ def message_of(error: BaseException) -> str:
 def retry_after(error: BaseException) -> float | None:
     """The seconds that the provider asks for, in a header or else in its message."""
     headers = _read(_read(error, "response"), "headers") or _read(error, "headers")
-    if hasattr(headers, "items"):
-        values = {str(name).lower(): value for name, value in headers.items()}
-        for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
-            with contextlib.suppress(KeyError, TypeError, ValueError):
-                if 0 <= (seconds := float(values[name]) / per_second) < math.inf:
-                    return seconds
-        with contextlib.suppress(KeyError, TypeError, ValueError, OverflowError):
-            return max(email.utils.parsedate_to_datetime(values["retry-after"]).timestamp() - time.time(), 0.0)
-    if found := _DELAY_IN_TEXT.search(clean_text(error)):
+    if hasattr(headers, "items") and (delay := delay_in(headers)) is not None:
+        return delay
+    if found := _DELAY_IN_TEXT.search(text_of(error)):
         hours, minutes, amount, unit = found.groups("0")
         return int(hours) * 3600 + int(minutes) * 60 + float(amount) / (1000 if unit.lower() == "ms" else 1)
     return None
+
+
+def delay_in(headers: Mapping[str, str]) -> float | None:
+    """The seconds in `Retry-After`, which may also be a date, or in the finer `Retry-After-Ms`."""
+    values = {str(name).lower(): value for name, value in headers.items()}
+    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+        with contextlib.suppress(KeyError, TypeError, ValueError):
+            if 0 <= (seconds := float(values[name]) / per_second) < math.inf:
+                return seconds
+    with contextlib.suppress(KeyError, TypeError, ValueError, OverflowError):
+        return max(email.utils.parsedate_to_datetime(values["retry-after"]).timestamp() - time.time(), 0.0)
+    return None
+
+
+def worth_waiting(delay: float, started: float, last_success: float, description: str) -> bool:
+    """Whether a call that began at `started` should sit out one more rate limit. `StopRun` if no call gets through."""
+    then = time.monotonic() + delay
+    if then - max(started, last_success) > PATIENCE:
+        raise StopRun(f"A rate limit lets no call through for over {PATIENCE:g} seconds. {description}")
+    return then - started <= 3 * PATIENCE
 
 
 def backoff(failures: int, at_least: float = 0.0) -> float:

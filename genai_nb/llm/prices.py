@@ -11,6 +11,7 @@ from typing import Any
 
 from genai_nb.exceptions import InvalidInput
 from genai_nb.llm import endpoints
+from genai_nb.runtime.threads import start_detached
 
 _TABLE_IDS = {"bedrock": "aws", "gemini": "google", "vertex_ai": "google", "togetherai": "together", "xai": "x-ai"}
 _own_prices: dict[str, tuple[float, float]] = {}
@@ -82,10 +83,18 @@ def cost_of(usage: Mapping[str, int] | None, model_uri: str, url: str | None = N
     return {"input_cost": read, "output_cost": written, "total_cost": read + written}
 
 
+def cost_of_reply(reply: Mapping[str, Any], model_uri: str, url: str) -> dict[str, float] | None:
+    """The cost of a reply. If the model asked for has no price, as with a deployment's name, the one that answered."""
+    usage = usage_of(reply)
+    return cost_of(usage, model_uri, url) or cost_of(
+        usage, f"{model_uri.partition(':/')[0]}:/{reply.get('model')}", url
+    )
+
+
 @functools.cache
 def load_table_soon() -> None:
     """Load the table, which takes a quarter of a second, while the first call waits for its reply."""
-    threading.Thread(target=_listed_under, args=("openai", "", None), name="genai_nb-prices").start()
+    start_detached(threading.Thread(target=_listed_under, args=("openai", "", None), name="genai_nb-prices"))
 
 
 @functools.lru_cache(maxsize=256)

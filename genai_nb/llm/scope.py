@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from genai_nb.exceptions import InvalidInput, StopRun
 from genai_nb.llm.prices import is_amount
+from genai_nb.runtime.threads import carried
 
 POLL_SECONDS = 0.1
 """How often a thread that waits for something else looks whether its run has stopped."""
@@ -116,4 +117,4 @@ class CallScope:
 
 
 _adding = threading.Lock()
-current_scope: contextvars.ContextVar[CallScope | None] = contextvars.ContextVar("genai_nb_scope", default=None)
+current_scope: contextvars.ContextVar[CallScope | None] = carried("genai_nb_call_scope")

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import threading
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -15,8 +15,9 @@ import orjson
 
 from genai_nb.entities import masking
 from genai_nb.exceptions import InvalidInput, StopRun
-from genai_nb.llm import errors, prices
+from genai_nb.llm import apps, errors, links, prices
 from genai_nb.llm.endpoints import Endpoint
+from genai_nb.llm.limiter import Place
 from genai_nb.llm.scope import Stopped
 from genai_nb.runtime import loops
 
@@ -29,34 +30,14 @@ ATTEMPTS_TIMED_OUT = 3
 """Fewer, since the provider may bill a reply that came too late."""
 
 
-class Untraced(dict[str, Any]):
-    """A request body of our own, which `openai.autolog` leaves alone."""
-
-
-@dataclass(slots=True)
-class Link:
-    """What this process has learnt about one model at one address."""
-
-    refused: set[str] = field(default_factory=set)
-    """The request features that it turns down."""
-    last_success: float = float("-inf")
-    failures_in_a_row: int = 0
-
-
-_links: dict[tuple[str, str], Link] = {}
 _making_client = threading.Lock()
-
-
-def link_to(endpoint: Endpoint) -> Link:
-    key = (endpoint.url, endpoint.model)
-    return _links.get(key) or _links.setdefault(key, Link())
 
 
 def forget() -> None:
     """Drop every connection, and all that was learnt about endpoints."""
     global _making_client
     _making_client = threading.Lock()
-    _links.clear()
+    links.forget()
     _own_client.cache_clear()
 
 
@@ -76,18 +57,29 @@ def send(
     """The decoded reply. Raises `StopRun` if no call can succeed, and `ProviderError` if this one cannot."""
     import openai
 
-    link, options = link_to(endpoint), _options(endpoint, headers or {}, timeout)
+    link, options = links.to(endpoint.url, endpoint.model), _options(endpoint, headers or {}, timeout)
     tries = _Tries(endpoint, link)
     prices.load_table_soon()
-    while not stopped.is_set():
-        try:
-            reply = _post(endpoint, path, body, options)
-        except (openai.APIError, _BrokenReply) as error:
-            stopped.wait(tries.delay_after(error))
-        else:
-            link.last_success, link.failures_in_a_row = time.monotonic(), 0
-            return reply
-    raise Stopped
+    # Inside an app, the app's place is used: waiting for a second one while holding the first could never end.
+    app = apps.ongoing_call()
+    with contextlib.nullcontext(app.place) if app else Place(link.limiter, stopped, "judge") as place:
+        while not place.stopped.is_set():
+            if app:
+                app.sends_to(link.limiter)
+            else:
+                place.take()
+            try:
+                reply = _post(endpoint, path, body, options)
+            except (openai.APIError, _BrokenReply) as error:
+                delay = errors.rate_limit_delay(error)
+                if app and delay is not None:
+                    app.refused(delay)
+                place.give_up(refused_for=delay, timed_out=isinstance(error, openai.APITimeoutError))
+                place.stopped.wait(tries.delay_after(error))
+            else:
+                link.limiter.last_success, link.failures_in_a_row = time.monotonic(), 0
+                return reply
+        raise Stopped
 
 
 class _BrokenReply(Exception):
@@ -103,8 +95,8 @@ def _post(endpoint: Endpoint, path: str, body: Mapping[str, Any], options: dict[
     if client is None:
         with _making_client:
             client = _own_client(endpoint.url, endpoint.key, endpoint.key_name == "OPENAI_API_KEY")
-    # Asking for bytes skips the SDK's typed models, which cost more CPU than the rest of the call.
-    content = loops.resolve(client.post(path, body=Untraced(body), cast_to=bytes, options=options))
+    # Asking for bytes skips the SDK's typed models, which cost CPU, and tells autolog that the call is ours.
+    content = loops.resolve(client.post(path, body=body, cast_to=bytes, options=options))
     try:
         reply = orjson.loads(content)
     except orjson.JSONDecodeError:
@@ -154,7 +146,7 @@ def _options(endpoint: Endpoint, headers: Mapping[str, str], timeout: float | No
 class _Tries:
     """Decides, after each failure of one call, how long to wait or what to raise."""
 
-    def __init__(self, endpoint: Endpoint, link: Link) -> None:
+    def __init__(self, endpoint: Endpoint, link: links.Link) -> None:
         self._endpoint, self._link = endpoint, link
         self._started = time.monotonic()
         self._refusals = self._failures = self._timeouts = 0
@@ -173,10 +165,7 @@ class _Tries:
 
     def _after_rate_limit(self, error: Exception, delay: float) -> float:
         self._refusals += 1
-        then = time.monotonic() + delay
-        if then - max(self._started, self._link.last_success) > errors.PATIENCE:
-            raise StopRun(f"{self._describe(error)} The rate limit outlasts {errors.PATIENCE:g} s.") from error
-        if then - self._started > 3 * errors.PATIENCE:
+        if not errors.worth_waiting(delay, self._started, self._link.limiter.last_success, self._describe(error)):
             raise errors.ProviderError(self._describe(error)) from error
         return errors.backoff(self._refusals, delay)
 
@@ -187,7 +176,7 @@ class _Tries:
         link.failures_in_a_row += 1
         self._failures += 1
         self._timeouts += isinstance(error, openai.APITimeoutError)
-        proven = link.last_success > self._started - errors.PATIENCE
+        proven = link.limiter.last_success > self._started - errors.PATIENCE
         if self._failures < (ATTEMPTS if proven else ATTEMPTS_UNPROVEN) and self._timeouts < ATTEMPTS_TIMED_OUT:
             return errors.backoff(self._failures, min(errors.retry_after(error) or 0.0, 60.0))
         # One row can fail every time at a healthy server. Several, with no success between them, cannot.

@@ -1,0 +1,66 @@
+"""`to_predict_fn`: a served model as the app to evaluate."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
+
+from genai_nb.entities.encoding import dumps, loads
+from genai_nb.exceptions import InvalidInput
+from genai_nb.llm import endpoints, transport
+from genai_nb.openai.calls import APIS, ModelCall
+
+_PATHS = {"chat": "/chat/completions", "responses": "/responses", "embeddings": "/embeddings"}
+
+
+def to_predict_fn(
+    endpoint_uri: str,
+    *,
+    base_url: str | None = None,
+    client: Any = None,
+    inference_params: Mapping[str, Any] | None = None,
+    extra_headers: Mapping[str, str] | None = None,
+    api: Literal["chat", "responses", "embeddings"] | None = None,
+) -> Callable[..., dict[str, Any]]:
+    """A `predict_fn` that sends each row's inputs to a model, such as `"openai:/gpt-4.1"` or `"endpoints:/my-model"`.
+
+    The inputs are the request: `{"messages": [...]}` goes to the chat API and `{"input": ...}` to the Responses API,
+    unless `api` says otherwise. One text under any other name is sent as the user's message. `inference_params` are
+    added to every request. The function returns the provider's whole reply as a dict, and is traced with its tokens
+    and cost.
+    """
+    if api is not None and api not in _PATHS:
+        raise InvalidInput(f"api must be one of {', '.join(map(repr, _PATHS))}, not {api!r}.")
+    endpoint = endpoints.resolve(endpoint_uri, base_url, client)
+
+    def predict_fn(**inputs: Any) -> dict[str, Any]:
+        path, request = _request(inputs, api)
+        body = loads(dumps({**(inference_params or {}), **request, "model": endpoint.model}))
+        for name in ("stream", "stream_options"):  # a logged request may have them, but the reply is wanted whole
+            body.pop(name, None)
+        call = ModelCall(APIS[path].name, APIS[path], body, endpoint.url, endpoint.prefix)
+        try:
+            reply = transport.send(endpoint, path, body, stopped=threading.Event(), headers=extra_headers)
+        except BaseException as error:
+            call.end(error)
+            raise
+        call.record(reply)
+        call.end()
+        return reply
+
+    return predict_fn
+
+
+def _request(inputs: dict[str, Any], api: str | None) -> tuple[str, dict[str, Any]]:
+    if "messages" in inputs or "input" in inputs:
+        return _PATHS[api or ("chat" if "messages" in inputs else "responses")], inputs
+    texts = list(inputs.values())
+    if len(texts) != 1 or not isinstance(texts[0], str):
+        raise InvalidInput(
+            f"A model endpoint takes 'messages', 'input' or one text, but the row's inputs are {list(inputs)}. "
+            "To build the messages from them, write a predict_fn that calls this one."
+        )
+    if api in (None, "chat"):
+        return _PATHS["chat"], {"messages": [{"role": "user", "content": texts[0]}]}
+    return _PATHS[str(api)], {"input": texts[0]}

@@ -1,0 +1,130 @@
+"""Holds the calls to one model at one address to the number that its provider takes."""
+
+from __future__ import annotations
+
+import contextvars
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+
+from genai_nb.llm.controller import Controller
+from genai_nb.llm.scope import POLL_SECONDS, Stopped
+
+UNLIMITED = 10_000
+
+backlog: contextvars.ContextVar[Callable[[], int] | None] = contextvars.ContextVar("genai_nb_backlog", default=None)
+"""Tells about how many tasks of the current run have yet to start."""
+
+
+class Limiter:
+    """A queue in front of an endpoint. It lets every call through until the provider first refuses one.
+
+    Starting low is the job of an evaluation's pool, which sees the app and all the judges together.
+    """
+
+    def __init__(self) -> None:
+        self.controller = Controller(start=UNLIMITED, most=UNLIMITED)
+        self.last_success = float("-inf")
+        self._lock = threading.Lock()
+        self._queue: deque[threading.Event] = deque()
+
+    def enter(self, stopped: threading.Event, *, again: bool = False, wait: bool = True) -> None:
+        """Take a place. A call that comes `again` goes first. Raises `Stopped` if the run stops meanwhile."""
+        with self._lock:
+            now = time.monotonic()
+            if not wait or (not self._queue and self.controller.has_room(now)):
+                self.controller.start(now)
+                return
+            turn = threading.Event()
+            self._queue.insert(0 if again else len(self._queue), turn)
+        try:
+            while not turn.wait(POLL_SECONDS):
+                if stopped.is_set():
+                    raise Stopped
+                with self._lock:
+                    self._admit()  # a pause may be over
+        except BaseException:
+            with self._lock:
+                if turn.is_set():
+                    self.controller.leave()
+                else:
+                    self._queue.remove(turn)
+                self._admit()
+            raise
+
+    def finish(self, kind: str, seconds: float) -> None:
+        """Give up a place after a success."""
+        to_come = backlog.get()
+        with self._lock:
+            self.last_success = now = time.monotonic()
+            waiting = len(self._queue) and (len(self._queue) + to_come() if to_come else UNLIMITED)
+            self.controller.finish(kind, seconds, now, waiting)
+            self._admit()
+
+    def leave(self, *, refused_for: float | None = None, timed_out: bool = False) -> None:
+        """Give up a place after a failure. `refused_for` is the wait that a rate limit asked for."""
+        with self._lock:
+            self.controller.leave()
+            if refused_for is not None:
+                self.controller.back_off(time.monotonic(), refused_for)
+            elif timed_out:
+                self.controller.halve()
+            self._admit()
+
+    def _admit(self) -> None:
+        now = time.monotonic()
+        while self._queue and self.controller.has_room(now):
+            self.controller.start(now)
+            self._queue.popleft().set()
+
+
+class Place:
+    """One call's place at a limiter, which it gives up after a failure and takes again for the next try."""
+
+    def __init__(self, limiter: Limiter, stopped: threading.Event, kind: str) -> None:
+        self.limiter, self.stopped, self._kind = limiter, stopped, kind
+        self._taken_at: float | None = None
+        self._tries = 0
+        self.closed = False
+        # An app may fan out, so several threads can work under one place.
+        self._lock = threading.Lock()
+
+    def take(self, *, wait: bool = True) -> None:
+        if self._taken_at is not None or self.closed:
+            return
+        limiter = self.limiter
+        limiter.enter(self.stopped, again=self._tries > 0, wait=wait)
+        with self._lock:
+            if self._taken_at is not None or self.closed or limiter is not self.limiter:
+                limiter.leave()
+            else:
+                self._taken_at = time.monotonic()
+                self._tries += 1
+
+    def give_up(self, *, refused_for: float | None = None, timed_out: bool = False) -> None:
+        with self._lock:
+            if self._taken_at is not None:
+                self._taken_at = None
+                self.limiter.leave(refused_for=refused_for, timed_out=timed_out)
+
+    def move_to(self, limiter: Limiter) -> None:
+        """Count at another limiter from now on, without waiting, as the call is already under way."""
+        with self._lock:
+            if self._taken_at is not None and limiter is not self.limiter:
+                self.limiter.leave()
+                limiter.enter(self.stopped, wait=False)
+            self.limiter = limiter
+
+    def __enter__(self) -> Place:
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        with self._lock:
+            taken_at, self._taken_at, self.closed = self._taken_at, None, True
+        if taken_at is None:
+            return
+        if error_type is None:
+            self.limiter.finish(self._kind, time.monotonic() - taken_at)
+        else:
+            self.limiter.leave()

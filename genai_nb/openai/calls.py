@@ -1,0 +1,131 @@
+"""One model call as a span: the request, the whole reply, its tokens and its cost."""
+
+from __future__ import annotations
+
+import base64
+import functools
+import struct
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, ParamSpec, TypeVar
+
+import orjson
+
+from genai_nb.entities import SpanType, keys
+from genai_nb.llm import prices
+from genai_nb.openai import streams
+from genai_nb.tracing.recording import RecordedSpan, open_span, warn_once
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+MAX_EMBEDDED_NUMBERS = 50_000
+_NOT_SETTINGS = {"messages", "input", "instructions", "tools", "functions", "prompt", "prediction"}
+
+
+class Api(NamedTuple):
+    name: str
+    span_type: str
+    fold: Callable[[list[dict[str, Any]]], dict[str, Any]]
+    """Joins a stream's events into the reply that the call would have had without streaming."""
+
+
+APIS = {
+    "/chat/completions": Api("Completions", SpanType.CHAT_MODEL, streams.fold_chat),
+    "/responses": Api("Responses", SpanType.CHAT_MODEL, streams.fold_response),
+    "/embeddings": Api("Embeddings", SpanType.EMBEDDING, lambda events: {}),
+}
+
+
+def harmless(function: Callable[P, T]) -> Callable[P, T | None]:
+    """A fault in tracing costs a warning, never the app's call."""
+
+    @functools.wraps(function)
+    def guarded(*args: P.args, **kwargs: P.kwargs) -> T | None:
+        try:
+            return function(*args, **kwargs)
+        except Exception as error:
+            warn_once(f"A model call was not traced in full: {type(error).__name__} in {function.__name__}.")
+            return None
+
+    return guarded
+
+
+class ModelCall:
+    """The span of one call, open until `end`."""
+
+    def __init__(self, name: str, api: Api, request: Mapping[str, Any], url: str, prefix: str = "openai") -> None:
+        self.streaming = False
+        self._api, self._url, self._prefix = api, url, prefix
+        self._model = request.get("model")
+        self._received: list[bytes] = []
+        self._ended = False
+        self._span = open_span(name, api.span_type)
+        self._span.set_inputs(request)
+        attributes = {key: value for key, value in request.items() if key not in _NOT_SETTINGS}
+        attributes |= {keys.SPAN_MODEL: self._model, "mlflow.message.format": "openai"}
+        if tools := request.get("tools"):
+            attributes["mlflow.chat.tools"] = tools
+        self._span.set_attributes(attributes)
+        prices.load_table_soon()
+
+    def await_stream(self) -> None:
+        self.streaming = True
+        if isinstance(self._span, RecordedSpan):
+            self._span.finish_early = self.end
+
+    def receive(self, data: bytes) -> None:
+        if not self._ended:
+            self._received.append(data)
+
+    def end(self, error: BaseException | None = None) -> None:
+        """Close the span with what has arrived. A second call does nothing."""
+        if self._ended:
+            return
+        self._ended = True
+        if self._received:
+            self._read(b"".join(self._received))
+            self._received.clear()
+        if isinstance(self._span, RecordedSpan):
+            self._span.finish_early = None
+        if error is not None and not isinstance(error, GeneratorExit):
+            self._span.record_exception(error)
+        self._span.end()
+
+    @harmless
+    def _read(self, data: bytes) -> None:
+        try:
+            reply = orjson.loads(data)
+        except orjson.JSONDecodeError:
+            events = streams.events_of(data)
+            reply = self._api.fold(events) if events else data
+        if isinstance(reply, dict):
+            self.record(reply)
+        else:
+            self._span.set_outputs(reply)
+
+    @harmless
+    def record(self, reply: dict[str, Any]) -> None:
+        """Keep the decoded reply."""
+        span = self._span
+        span.set_outputs(_with_readable_vectors(reply) if self._api.span_type == SpanType.EMBEDDING else reply)
+        if problem := reply.get("error"):
+            span.record_exception(str(problem.get("message", problem) if isinstance(problem, dict) else problem))
+        if usage := prices.usage_of(reply):
+            span.set_attribute(keys.SPAN_USAGE, usage)
+            if cost := prices.cost_of_reply(reply, f"{self._prefix}:/{self._model}", self._url):
+                span.set_attribute(keys.SPAN_COST, cost)
+
+
+def _with_readable_vectors(reply: dict[str, Any]) -> dict[str, Any]:
+    """Vectors as numbers, though the SDK asks for base64; of a large batch, only their lengths."""
+    items = [{**item, "embedding": _numbers(item["embedding"])} for item in reply.get("data") or ()]
+    if sum(len(item["embedding"]) for item in items) > MAX_EMBEDDED_NUMBERS:
+        items = [{**item, "embedding": f"<{len(item['embedding']):,} numbers>"} for item in items]
+    return {**reply, "data": items}
+
+
+def _numbers(vector: str | list[float]) -> Any:
+    if not isinstance(vector, str):
+        return vector
+    packed = base64.b64decode(vector)
+    return struct.unpack(f"<{len(packed) // 4}f", packed)

@@ -1,0 +1,44 @@
+"""The controller in simulated time, so nothing here depends on the machine."""
+
+import pytest
+
+from tests.llm.simulation import simulate
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    "provider",
+    [
+        {"slots": 64},
+        {"slots": 64, "spread": 0.5},
+        {"slots": 64, "latency": 2},
+        {"slots": 64, "latency": (3, 0.5, 0.5, 0.0001, 0.0001), "spread": 0.4, "calls": 5000},
+        {"slots": 100},
+        {"slots": 32},
+        {"slots": 8, "spread": 0.7},
+        {"slots": 1, "calls": 600},
+        {"slots": 40, "queue": True, "spread": 0.5},
+        {"per_second": 50},
+        {"per_second": 8, "latency": 2, "spread": 0.5},
+        {"calls": 6000},
+    ],
+    ids=str,
+)
+def test_it_comes_near_the_providers_limit_with_few_refusals(provider, seed):
+    outcome = simulate(**provider, seed=seed)
+    assert outcome.slowdown < 1.25
+    assert outcome.refused < 0.05
+
+
+@pytest.mark.parametrize("latency", [0.2, 2, 10, 30])
+def test_a_one_slot_queue_is_kept_busy_and_shorter_than_the_timeout(latency):
+    outcome = simulate(calls=300, slots=1, queue=True, latency=latency)
+    assert outcome.slowdown < 1.02
+    assert outcome.limit == 8
+    assert outcome.longest < 300
+
+
+def test_it_waits_out_an_outage_and_recovers():
+    outcome = simulate(slots=64, outage=(2, 5))
+    assert outcome.limit == 64
+    assert outcome.refused < 0.06

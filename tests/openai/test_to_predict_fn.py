@@ -1,0 +1,47 @@
+import pytest
+
+import genai_nb as gn
+from genai_nb.exceptions import InvalidInput, StopRun
+from tests.provider import TEXT, Error
+
+MESSAGES = [{"role": "user", "content": "Capital?"}]
+
+
+@pytest.mark.parametrize("autolog", [False, True])
+def test_it_returns_the_whole_reply_and_is_traced_once(provider, autolog):
+    provider.script(Error(500))
+    predict = gn.genai.to_predict_fn("endpoints:/gpt-4.1-mini", inference_params={"temperature": 1, "seed": 7})
+    gn.openai.autolog(disable=not autolog)
+    reply = predict(messages=MESSAGES, temperature=0, stream=True)
+    gn.openai.autolog(disable=True)
+    assert reply["choices"][0]["message"]["content"] == TEXT
+    assert provider.requests[-1].body == {"model": "gpt-4.1-mini", "messages": MESSAGES, "temperature": 0, "seed": 7}
+    [trace] = gn.search_traces(return_type="list")
+    assert trace.info.cost["total_cost"] == pytest.approx(72e-6)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "api", "path"),
+    [
+        ({"question": "Capital?"}, None, "/v1/chat/completions"),
+        ({"input": MESSAGES}, None, "/v1/responses"),
+        ({"text": "Capital?"}, "embeddings", "/v1/embeddings"),
+    ],
+)
+def test_the_inputs_choose_the_api(provider, inputs, api, path):
+    gn.genai.to_predict_fn("openai:/m", api=api)(**inputs)
+    assert (provider.requests[0].path, provider.requests[0].text) == (path, "Capital?")
+
+
+def test_bad_input_is_refused_before_any_call(provider):
+    with pytest.raises(InvalidInput, match="openai:/gpt-4o"):
+        gn.genai.to_predict_fn("gpt-4o")
+    with pytest.raises(InvalidInput, match=r"\['question', 'context'\]"):
+        gn.genai.to_predict_fn("openai:/m")(question="a", context="b")
+    assert provider.requests == []
+
+
+def test_a_wrong_key_stops_the_run(provider):
+    provider.reply = Error(401)
+    with pytest.raises(StopRun, match="OPENAI_API_KEY"):
+        gn.genai.to_predict_fn("openai:/m")(messages=MESSAGES)
