@@ -5,6 +5,12 @@ from . import openai as openai
 from . import tracing as tracing
 from . import tracking as tracking
 from .exceptions import MlflowException as MlflowException
+from .genai.evaluation.api import aevaluate as aevaluate
+from .genai.evaluation.api import evaluate as evaluate
+from .genai.evaluation.api import start_evaluation as start_evaluation
+from .genai.evaluation.job import EvaluationJob as EvaluationJob
+from .genai.evaluation.result import EvaluationResult as EvaluationResult
+from .genai.evaluation.result import load_result as load_result
 from .genai.scorers.base import Scorer as Scorer
 from .genai.scorers.base import scorer as scorer
 from .llm.defaults import set_default_judge as set_default_judge

@@ -38,6 +38,10 @@ class StopRun(MlflowException):
     """Every further call would fail the same way (a wrong key, a spent budget), so the evaluation stops, resumable."""
 
 
+class BudgetSpent(StopRun):
+    """Another call could take the run past its `max_cost`."""
+
+
 class SkipRow(MlflowException):
     """Raised by a scorer that does not apply to a row. The row counts as skipped, and the message says why."""
 

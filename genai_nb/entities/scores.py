@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -49,6 +49,10 @@ class ScorerInfo:
     """None if it takes no expectations. Empty, or holding "*", if it may depend on any of them."""
     spent: dict[str, Any] = field(default_factory=dict)
     """The calls, tokens and cost of its judges."""
+
+    def same_test(self, definition: Mapping[str, Any]) -> bool:
+        """Whether a scorer with this definition scores alike. Moving it from a notebook to a module changes nothing."""
+        return all(self.definition.get(part) == definition.get(part) for part in ("settings", "code"))
 
     def depends_on(self, expectation_names: Set[str]) -> bool:
         read = self.expectations_read

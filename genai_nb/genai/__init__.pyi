@@ -1,6 +1,12 @@
 from . import judges as judges
 from . import scorers as scorers
 from .endpoints import to_predict_fn as to_predict_fn
+from .evaluation.api import aevaluate as aevaluate
+from .evaluation.api import evaluate as evaluate
+from .evaluation.api import start_evaluation as start_evaluation
+from .evaluation.job import EvaluationJob as EvaluationJob
+from .evaluation.result import EvaluationResult as EvaluationResult
+from .evaluation.result import load_result as load_result
 from .judges.instructions import make_judge as make_judge
 from .scorers.base import Scorer as Scorer
 from .scorers.base import scorer as scorer

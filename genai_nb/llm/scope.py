@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from genai_nb.exceptions import InvalidInput, StopRun
+from genai_nb.exceptions import BudgetSpent, InvalidInput, StopRun
 from genai_nb.llm.prices import is_amount
 from genai_nb.runtime.threads import carried
 
@@ -79,7 +79,7 @@ class Budget:
         with self._changed:
             while not self._fits(claim):
                 if not self._held:
-                    raise StopRun(
+                    raise BudgetSpent(
                         f"The next call could pass max_cost=${self.max_cost:g}, of which ${self.spent:.4g} is spent. "
                         "Resume with a higher max_cost to go on."
                     )

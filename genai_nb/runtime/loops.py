@@ -8,9 +8,11 @@ import contextlib
 import contextvars
 import functools
 import inspect
+import math
 import os
 import signal
 import threading
+import time
 from collections.abc import Awaitable, Iterator
 from typing import Any, TypeVar
 
@@ -48,14 +50,15 @@ class Home:
         for future in list(self._pending):
             future.cancel()
 
-    def wait(self, future: concurrent.futures.Future[Any]) -> None:
+    def wait(self, future: concurrent.futures.Future[Any], timeout: float = math.inf) -> None:
         """Block until `future` is done. If that blocks the home loop while a coroutine needs it, keep it turning."""
+        deadline = time.monotonic() + timeout
         future.add_done_callback(lambda _: self._wake.set())
         blocks_home = self._loop is not None and self._loop is _running_loop()
-        while not future.done():
+        while not future.done() and (left := deadline - time.monotonic()) > 0:
             if blocks_home and self._needed:
-                _pump(asyncio.get_running_loop(), future)
-            elif self._wake.wait(0.1):  # in slices, because Windows delivers no interrupt during a wait
+                _pump(asyncio.get_running_loop(), future, left)
+            elif self._wake.wait(min(left, 0.1)):  # in slices, because Windows delivers no interrupt during a wait
                 self._wake.clear()
 
     def avoid_unless_reentrant(self) -> None:
@@ -81,7 +84,7 @@ async def _guarded(awaitable: Awaitable[T], timeout: float | None) -> tuple[T | 
     """The outcome as a value, since a `SystemExit` that leaves a task takes the kernel's loop down with it."""
     try:
         return await (asyncio.wait_for(awaitable, timeout) if timeout else awaitable), None
-    except (Exception, SystemExit) as error:
+    except (Exception, SystemExit, KeyboardInterrupt) as error:
         return None, error
 
 
@@ -105,13 +108,16 @@ def _start_loop(pid: int) -> asyncio.AbstractEventLoop:
     return loop
 
 
-def _pump(loop: asyncio.AbstractEventLoop, future: concurrent.futures.Future[Any]) -> None:
+def _pump(loop: asyncio.AbstractEventLoop, future: concurrent.futures.Future[Any], timeout: float) -> None:
     done = loop.create_future()
 
     def finish(*_: object) -> None:
-        loop.call_soon_threadsafe(lambda: done.done() or done.set_result(None), context=contextvars.Context())
+        with contextlib.suppress(RuntimeError):  # the loop has closed since
+            loop.call_soon_threadsafe(lambda: done.done() or done.set_result(None), context=contextvars.Context())
 
     future.add_done_callback(finish)
+    if timeout < math.inf:
+        loop.call_later(timeout, finish, context=contextvars.Context())
     with _reentrant(loop), _interrupt_deferred(finish):
         loop.run_until_complete(done)
 

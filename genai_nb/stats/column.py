@@ -130,6 +130,13 @@ class Column:
         values[list(self.several)] = np.nan
         return np.concatenate([values[~np.isnan(values)], *self.several.values()])
 
+    def aggregate(self, how: str | Callable[[list[float]], float]) -> float | None:
+        """One of `AGGREGATIONS`, or a function of the list of values. None without values, or for another name."""
+        values = self.numbers()
+        if not len(values) or not (callable(how) or how in AGGREGATIONS):
+            return None
+        return float(how(values.tolist()) if callable(how) else AGGREGATIONS[how](values))
+
     def summarize(self) -> ScoreSummary:
         errors = int(self.errors.sum())
         summary = ScoreSummary(

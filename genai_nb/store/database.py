@@ -91,6 +91,11 @@ class Store:
         if self.failure:
             raise self.failure
 
+    def version(self) -> tuple[int, int, int]:
+        """A value that differs after any change to the file, by this process or another."""
+        with self.read() as db:
+            return id(db), db.total_changes, db.execute("PRAGMA data_version").fetchone()[0]
+
     def subscribe(self, callback: Callable[[], object]) -> Callable[[], None]:
         """Call `callback` after each edit that this process commits. Returns the function that ends this."""
         self._subscribers.append(callback)

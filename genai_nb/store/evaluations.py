@@ -14,7 +14,7 @@ from genai_nb.exceptions import NotFound
 from genai_nb.store import cells, runs, traces
 from genai_nb.store.database import Store
 from genai_nb.store.sql import IN_LIST, scalar
-from genai_nb.store.summaries import SHOWN
+from genai_nb.store.summaries import CRASHED_ROWS, SHOWN
 
 
 class RowKey(NamedTuple):
@@ -104,8 +104,8 @@ def progress(store: Store, run: int) -> tuple[int, int, str | None]:
     """How many calls are stored, how many of them crashed, and the first one's error."""
     with store.read() as db:
         return db.execute(
-            "SELECT count(*), count(error), (SELECT error FROM run_rows WHERE run = ?1 AND error NOT NULL"
-            " ORDER BY position) FROM run_rows WHERE run = ?1",
+            f"SELECT (SELECT count(*) FROM run_rows WHERE run = ?1), (SELECT count(*) {CRASHED_ROWS}),"
+            f" (SELECT error {CRASHED_ROWS} ORDER BY position)",
             [run],
         ).fetchone()
 
@@ -114,6 +114,16 @@ def score_owners(store: Store, run: int) -> dict[str, str]:
     """For each score's name, its scorer's."""
     with store.read() as db:
         return dict(db.execute("SELECT name, scorer FROM run_scores WHERE run = ?", [run]))
+
+
+def trace_metadata(store: Store, run: int, key: str) -> list[tuple[int, str | None]]:
+    """Each finished position, with the value that its trace has for a metadata key."""
+    with store.read() as db:
+        return db.execute(
+            "SELECT position, value FROM run_rows r LEFT JOIN trace_fields f ON f.trace = r.trace"
+            " AND kind = 'metadata' AND key = ? WHERE run = ? ORDER BY position",
+            (key, run),
+        ).fetchall()
 
 
 def first_note(store: Store, run: int, name: str, state: str) -> str | None:

@@ -52,6 +52,14 @@ def info(store: Store, run_id: str) -> RunInfo:
         return load(db, [require_key(db, run_id)])[0].info
 
 
+def is_running_elsewhere(store: Store, run_id: str) -> bool:
+    """Whether another process on this machine is at work on it. One on another machine cannot be asked."""
+    _mark_abandoned(store)
+    with store.read() as db:
+        owner = scalar(db, "SELECT owner FROM runs WHERE run_id = ? AND status = 'RUNNING'", run_id)
+    return owner is not None and loads(owner)[0] == platform.node() and loads(owner)[1] != os.getpid()
+
+
 def catch_up(store: Store, run: int | None = None) -> None:
     """Make statuses and metrics true before they are read or searched."""
     _mark_abandoned(store)

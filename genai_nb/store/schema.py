@@ -148,6 +148,7 @@ CREATE TABLE run_rows (
     PRIMARY KEY (run, position)
 ) WITHOUT ROWID;
 CREATE INDEX run_rows_by_trace ON run_rows (trace);
+CREATE INDEX run_rows_that_crashed ON run_rows (run, position) WHERE error NOT NULL;
 CREATE TABLE run_scorers (
     run INTEGER NOT NULL REFERENCES runs,
     name TEXT NOT NULL,

@@ -29,6 +29,7 @@ SHOWN = (
     " WHERE other.run = s.run AND other.scorer = s.scorer AND other.used))"
 )
 """Leaves out the column under a scorer's own name when all of its feedback has other names."""
+CRASHED_ROWS = "FROM run_rows INDEXED BY run_rows_that_crashed WHERE run = ?1 AND error NOT NULL"
 _ORDER = "ORDER BY (SELECT rowid FROM run_scorers WHERE run = s.run AND name = s.scorer), s.id"
 _STATE_INDEX = "CASE state " + " ".join(f"WHEN '{state}' THEN {i}" for i, state in enumerate(STATES)) + " END"
 
@@ -40,14 +41,20 @@ def remember_aggregations(store: Store, run: int, scorer: str, functions: Mappin
 
 def summaries(store: Store, run: int) -> list[ScoreSummary]:
     """The summary of each of a run's scores, in the order of its scorers."""
-    with store.read() as db:
-        sql = f"SELECT id, summarized = revision, summary FROM run_scores s WHERE run = ? AND {SHOWN} {_ORDER}"
-        rows = db.execute(sql, [run]).fetchall()
-    found = [ScoreSummary(**loads(text)) if fresh else _summarize(store, score) for score, fresh, text in rows]
-    if not all(fresh for _, fresh, _ in rows):
-        with contextlib.suppress(StoreError), store.write() as db:  # a read-only store can still be read
-            _save_metrics(db, run, found)
+    found, changed = _read(store, run)
+    if changed:
+        with contextlib.suppress(StoreError):  # a read-only store can still be read
+            _save_metrics(store, run, found)
     return found
+
+
+def metrics(store: Store, run: int) -> dict[str, float]:
+    """A run's metrics, under MLflow's keys."""
+    return _all_metrics(store, run, summaries(store, run))
+
+
+def save_metrics(store: Store, run: int) -> None:
+    _save_metrics(store, run, _read(store, run)[0])
 
 
 def catch_up(store: Store, run: int | None = None) -> None:
@@ -56,7 +63,8 @@ def catch_up(store: Store, run: int | None = None) -> None:
         sql = "SELECT DISTINCT run FROM run_scores WHERE summarized < revision AND run = coalesce(?, run)"
         behind = db.execute(sql, [run]).fetchall()
     for (key,) in behind:
-        summaries(store, key)
+        with contextlib.suppress(StoreError):
+            save_metrics(store, key)
 
 
 def column(store: Store, run: int, name: str) -> Column:
@@ -66,6 +74,16 @@ def column(store: Store, run: int, name: str) -> Column:
             names = ", ".join(repr(row[0]) for row in db.execute("SELECT name FROM run_scores WHERE run = ?", [run]))
             raise NotFound(f"This run has no score {name!r}. It has {names or 'none'}.")
         return _load(store, db, score)[1]
+
+
+def _read(store: Store, run: int) -> tuple[list[ScoreSummary], bool]:
+    """The summaries, and whether any had to be worked out anew."""
+    with store.read() as db:
+        is_fresh = "summarized = revision AND summary NOT NULL"
+        sql = f"SELECT id, {is_fresh}, summary FROM run_scores s WHERE run = ? AND {SHOWN} {_ORDER}"
+        rows = db.execute(sql, [run]).fetchall()
+    found = [ScoreSummary(**loads(text)) if fresh else _summarize(store, score) for score, fresh, text in rows]
+    return found, not all(fresh for _, fresh, _ in rows)
 
 
 def _load(store: Store, db: sqlite3.Connection, score: int) -> tuple[int, Column]:
@@ -117,42 +135,35 @@ def _summarize(store: Store, score: int) -> ScoreSummary:
 
 
 def _metrics(values: Column, summary: ScoreSummary, own: Mapping[str, Callable[..., Any]]) -> dict[str, float]:
-    from genai_nb.stats.column import AGGREGATIONS
-
-    metrics: dict[str, float] = {}
-    numbers = values.numbers()
-    for name in values.scorer.aggregations if len(numbers) else ():
-        if name in own:
-            try:
-                metrics[name] = float(own[name](numbers.tolist()))
-            except Exception as error:
-                logging.getLogger("genai_nb").warning("The aggregation %s of %s failed: %r", name, summary.name, error)
-        elif name == "mean" and summary.mean is not None and not values.scorer.has_pass_if:
-            metrics[name] = summary.mean
-        elif name in AGGREGATIONS:
-            metrics[name] = float(AGGREGATIONS[name](numbers))
-    if values.scorer.has_pass_if and summary.mean is not None:
-        metrics["pass_rate"] = summary.mean
-    return {f"{summary.name}/{name}": value for name, value in metrics.items() if math.isfinite(value)}
+    found: dict[str, float | None] = {}
+    for name in values.scorer.aggregations:
+        if name == "mean" and name not in own and not values.scorer.has_pass_if:
+            found[name] = summary.mean
+            continue
+        try:
+            found[name] = values.aggregate(own.get(name, name))
+        except Exception as error:
+            logging.getLogger("genai_nb").warning("The aggregation %s of %s failed: %r", name, summary.name, error)
+    if values.scorer.has_pass_if:
+        found["pass_rate"] = summary.mean
+    return {f"{summary.name}/{name}": v for name, v in found.items() if v is not None and math.isfinite(v)}
 
 
-def metrics_of(found: list[ScoreSummary], app_errors: int) -> dict[str, float]:
-    """A run's metrics, under MLflow's keys."""
-    metrics: dict[str, float] = {}
+def _all_metrics(store: Store, run: int, found: list[ScoreSummary]) -> dict[str, float]:
+    merged: dict[str, float] = {}
     for summary in found:
-        metrics |= summary.metrics
+        merged |= summary.metrics
         if summary.errors:
             key = f"{summary.scorer}/error_count"
-            metrics[key] = max(metrics.get(key, 0), summary.errors)
-    return metrics | ({"predict_error_count": app_errors} if app_errors else {})
+            merged[key] = max(merged.get(key, 0), summary.errors)
+    with store.read() as db:
+        crashed = scalar(db, f"SELECT count(*) {CRASHED_ROWS}", run)
+    return merged | ({"predict_error_count": crashed} if crashed else {})
 
 
-def count_app_errors(db: sqlite3.Connection, run: int) -> int:
-    return scalar(db, "SELECT count(*) FROM run_rows WHERE run = ? AND error IS NOT NULL", run)
-
-
-def _save_metrics(db: sqlite3.Connection, run: int, found: list[ScoreSummary]) -> None:
-    db.execute("DELETE FROM run_fields WHERE run = ? AND kind = 'derived'", [run])
-    metrics = metrics_of(found, count_app_errors(db, run))
-    insert_many(db, "INSERT INTO run_fields", [(run, "derived", key, value) for key, value in metrics.items()])
-    db.execute(f"UPDATE run_scores AS s SET summarized = revision WHERE run = ? AND NOT {SHOWN}", [run])
+def _save_metrics(store: Store, run: int, found: list[ScoreSummary]) -> None:
+    rows = [(run, "derived", key, float(value)) for key, value in _all_metrics(store, run, found).items()]
+    with store.write() as db:
+        db.execute("DELETE FROM run_fields WHERE run = ? AND kind = 'derived'", [run])
+        insert_many(db, "INSERT INTO run_fields", rows)
+        db.execute(f"UPDATE run_scores AS s SET summarized = revision WHERE run = ? AND NOT {SHOWN}", [run])

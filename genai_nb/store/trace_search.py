@@ -65,9 +65,7 @@ def in_run(run_id: str) -> Sql:
 
 
 def with_metadata(key: str, value: str) -> Sql:
-    return Sql(
-        "t.id IN (SELECT trace FROM trace_fields WHERE kind = 'metadata' AND key = ? AND value = ?)", [key, value]
-    )
+    return _translate(Comparison(["metadata", key], "=", [value]))
 
 
 def latest_values(store: Store, conditions: Sequence[Sql], key: str, limit: int | None) -> list[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -71,6 +71,12 @@ def get(store: Store, trace_ids: Iterable[str], *, spans: bool = True) -> dict[s
     with store.read() as db:
         found = load(db, list(trace_keys(db, trace_ids).values()), spans=spans)
     return {trace.info.trace_id: trace for trace in found}
+
+
+def missing(store: Store, trace_ids: Collection[str]) -> list[str]:
+    with store.read() as db:
+        stored = trace_keys(db, trace_ids)
+    return [trace_id for trace_id in trace_ids if trace_id not in stored]
 
 
 def load(db: sqlite3.Connection, wanted: Sequence[int], *, spans: bool = True) -> list[Trace]:

@@ -1,0 +1,1 @@
+"""Runs an app and its scorers over rows of data, and reads the result."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dis
 import functools
 import hashlib
 import inspect
@@ -255,8 +256,11 @@ def _setting(value: Any) -> Any:
 def _code_digest(function: Callable[..., Any]) -> str | None:
     """A hash of a function's source and of the plain values it closes over. The source itself is never stored."""
     with contextlib.suppress(OSError, TypeError, ValueError, SyntaxError):
-        cells = getattr(inspect.unwrap(function), "__closure__", None) or ()
-        constants = [cell.cell_contents for cell in cells if isinstance(cell.cell_contents, int | float | str)]
+        inner = inspect.unwrap(function)
+        # A variable that the function assigns to is its state, such as a counter, and not one of its settings.
+        assigned = {step.argval for step in dis.get_instructions(inner) if step.opname == "STORE_DEREF"}
+        closed_over = inspect.getclosurevars(inner).nonlocals.items()
+        constants = [value for name, value in closed_over if name not in assigned and type(value) in (int, float, str)]
         return hashlib.sha256(f"{inspect.getsource(function).strip()}{constants}".encode()).hexdigest()[:12]
     return None
 

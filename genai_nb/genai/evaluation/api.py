@@ -1,0 +1,68 @@
+"""`evaluate`, and its awaited and background forms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from genai_nb.genai.evaluation.job import EvaluationJob
+from genai_nb.genai.evaluation.planning import Request, plan
+from genai_nb.genai.evaluation.result import EvaluationResult
+from genai_nb.genai.scorers.base import Scorer
+
+
+def evaluate(
+    data: Any,
+    scorers: Sequence[Scorer],
+    predict_fn: Callable[..., Any] | None = None,
+    model_id: str | None = None,
+    quality_criteria: str | None = None,
+    *,
+    name: str | None = None,
+    repeats: int = 1,
+    max_workers: int | None = None,
+    max_cost: float | None = None,
+    cache: bool = True,
+    limit: int | None = None,
+    resume: str | EvaluationResult | None = None,
+) -> EvaluationResult:
+    """Run an app over rows of data, score every answer, and store it all as one run.
+
+        result = evaluate(
+            data=[{"inputs": {"question": "2 + 2?"}, "expectations": {"expected_response": "4"}}],
+            predict_fn=app,
+            scorers=[ExactMatch()],
+        )
+
+    Args:
+        data: A list of dicts or a DataFrame with `inputs` (a dict), and optionally `outputs`, `expectations` and
+            `tags`; other columns become tags. Or existing traces, or an earlier result.
+        scorers: Built-in scorers, or your own from `@scorer`.
+        predict_fn: The app, sync or async, called as `predict_fn(**inputs)`. Without it, the outputs or traces in
+            the data are scored.
+        model_id: The version of the app, which is recorded on the run and its traces.
+        quality_criteria: Thresholds for `result.passed`, such as "correctness >= 0.9 AND `latency/p90` <= 2".
+        name: The run's name, for `load_result` and `compare`.
+        repeats: How many times to run each row. The repeats of a row count as one in every interval.
+        max_workers: The most calls at once, app and scorers together; also `MLFLOW_GENAI_EVAL_MAX_WORKERS`.
+        max_cost: US dollars. The run stops before it would spend more, and its partial result is returned.
+        cache: Whether a judge's earlier reply to the same prompt is used again.
+        limit: Try only this many rows. `result.projection` then gives the time and cost of them all.
+        resume: A run's id or name. Do only what that run lacks, the rows that failed included.
+    """
+    options = (name, repeats, max_workers, max_cost, cache, limit, resume)
+    request = Request(data, scorers, predict_fn, model_id, quality_criteria, *options)
+    return plan(request).start(blocking=True).result()
+
+
+async def aevaluate(data: Any, scorers: Sequence[Scorer], *args: Any, **options: Any) -> EvaluationResult:
+    """`evaluate`, with the same arguments, for `await`. The event loop, and so the notebook's widgets, stay live."""
+    return await start_evaluation(data, scorers, *args, **options)
+
+
+def start_evaluation(data: Any, scorers: Sequence[Scorer], *args: Any, **options: Any) -> EvaluationJob:
+    """`evaluate`, with the same arguments, in the background. The job shows its progress and its finished rows.
+
+    `job.result()` or `await job` waits for it, and `job.cancel()` stops it.
+    """
+    return plan(Request(data, scorers, *args, **options)).start()

@@ -1,0 +1,183 @@
+"""Reads `data`, in any of its forms, into rows of one shape. Whatever is wrong is found here, before the first call."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from genai_nb.entities import SpanStatusCode, Trace
+from genai_nb.entities.content import shorten
+from genai_nb.entities.encoding import clean_strings, fingerprint, loads, snapshot
+from genai_nb.exceptions import InvalidInput
+from genai_nb.genai.evaluation.values import is_blank, is_missing
+from genai_nb.store import Store, traces
+from genai_nb.tracing.frames import COLUMNS as TRACE_COLUMNS
+
+RECORD_ID = "dataset_record_id"
+NO_OUTPUT = "No output: this row's `outputs` cell is empty."
+
+_FIELDS = frozenset(("inputs", "outputs", "expectations", "trace", "tags", RECORD_ID))
+_RESULT_SUFFIXES = ("/value", "/rationale", "/error_message")
+_MISSPELT = {"expectation": "Rename it to 'expectations'."} | {
+    name: f"Move it inside: 'expectations': {{'{name}': ...}}." for name in ("expected_response", "expected_facts")
+}
+_SHAPE = "{'inputs': {'question': ...}, 'outputs': ..., 'expectations': {'expected_response': ...}}"
+
+
+@dataclass(slots=True)
+class Row:
+    """One test case."""
+
+    index: int
+    inputs: Any
+    inputs_json: str
+    inputs_hash: int
+    outputs: Any
+    expectations: dict[str, Any]
+    tags: dict[str, str]
+    record_id: str | None
+    trace: Trace | None
+    """The existing trace to score; None when the run makes one."""
+    error: str | None
+    """Why the data holds no output to score."""
+
+
+def read(data: Any, store: Store, *, direct: bool) -> list[Row]:
+    """With `direct`, an app will be called, so the outputs and traces in the data only lend their inputs."""
+    records = list(_records(data))
+    if not records:
+        raise InvalidInput(f"`data` has no rows. Give at least one, such as {_SHAPE}.")
+    given = {i: found for i, record in enumerate(records) if (found := _trace_id(i, record))}
+    # The stored trace has the edits made since it was searched for.
+    stored = traces.get(store, given.values()) if given else {}
+    rows = []
+    for index, record in enumerate(records):
+        try:
+            trace = stored.get(given[index]) or _parse_trace(record["trace"]) if index in given else None
+            rows.append(_row(index, record, trace, direct))
+        except InvalidInput as problem:
+            raise InvalidInput(f"Row {index}: {problem}") from None
+    return rows
+
+
+def _records(data: Any) -> Iterator[Mapping[Any, Any]]:
+    if hasattr(data, "evaluation_records"):
+        data = data.evaluation_records()
+    elif hasattr(data, "columns") and hasattr(data, "iloc"):
+        if data.columns.has_duplicates:
+            raise InvalidInput(f"`data` has the column {data.columns[data.columns.duplicated()][0]!r} twice.")
+        data = data.to_dict("records")
+    if isinstance(data, Mapping | Trace):
+        raise InvalidInput("`data` must be a list of rows. Put a single row or trace in a list: data=[row].")
+    if isinstance(data, str | bytes | os.PathLike) or not isinstance(data, Iterable):
+        raise InvalidInput(f"`data` must be a list of dicts or of traces, or a DataFrame, not {_describe(data)}.")
+    for index, record in enumerate(data):
+        if not isinstance(record, Mapping | Trace):
+            raise InvalidInput(
+                f"Row {index} is {_describe(record)}. Each row must be a trace, or a dict like {_SHAPE}."
+            )
+        yield {"trace": record} if isinstance(record, Trace) else record
+
+
+def _trace_id(index: int, record: Mapping[Any, Any]) -> str | None:
+    trace = record.get("trace")
+    if is_missing(trace):
+        return None
+    if isinstance(trace, Trace):
+        return trace.trace_id
+    try:
+        return str((loads(trace) if isinstance(trace, str) else trace)["info"]["trace_id"])
+    except (ValueError, KeyError, TypeError):
+        cure = "Give a Trace, from get_trace(trace_id) or search_traces(), or its JSON."
+        raise InvalidInput(f"Row {index}: `trace` is {_describe(trace)}. {cure}") from None
+
+
+def _parse_trace(given: Any) -> Trace:
+    """A copy, because a trace from elsewhere is about to be filed in this store."""
+    trace = Trace.from_json(given) if isinstance(given, str) else Trace.from_dict(loads(snapshot(_as_dict(given))))
+    if not trace.data.spans:
+        raise InvalidInput(f"the trace {trace.trace_id} has no spans. Search for it with include_spans=True.")
+    return trace
+
+
+def _as_dict(trace: Any) -> Any:
+    return trace.to_dict() if isinstance(trace, Trace) else trace
+
+
+def _row(index: int, record: Mapping[Any, Any], trace: Trace | None, direct: bool) -> Row:
+    inputs = _mapping(record, "inputs")
+    expectations = {
+        key: value for key, value in (_mapping(record, "expectations") or {}).items() if not is_missing(value)
+    }
+    if not all(isinstance(key, str) and key for key in expectations):
+        raise InvalidInput(f"the names in `expectations` must be non-empty strings, but are {list(expectations)}.")
+    outputs, error = record.get("outputs"), None
+    if trace is not None:
+        if not direct and not is_missing(outputs):
+            raise InvalidInput("it has both `trace` and `outputs`. Keep one: a trace already holds its outputs.")
+        inputs = trace.inputs if inputs is None else inputs
+        outputs, error, expectations = trace.outputs, crash_of(trace), trace.expectations | expectations
+        if direct and not isinstance(inputs, dict):
+            raise InvalidInput(f"the inputs of its trace are {_describe(inputs)}. Add `inputs`, as a dict, to the row.")
+    elif inputs is None:
+        raise InvalidInput(f"it has no `inputs`, only {list(record)}. A row looks like {_SHAPE}.")
+    elif not direct and "outputs" not in record:
+        raise InvalidInput(f"it has no `outputs`, only {list(record)}. Add them, or pass predict_fn to make them.")
+    elif is_blank(outputs):
+        outputs, error = None, NO_OUTPUT
+    inputs_json = snapshot(inputs)
+    record_id = None if is_missing(record.get(RECORD_ID)) else str(record[RECORD_ID])
+    answer = (None, None, None) if direct else (outputs, trace, error)
+    tags = _tags(record, trace)
+    return Row(
+        index, inputs, inputs_json, fingerprint(inputs_json), answer[0], expectations, tags, record_id, *answer[1:]
+    )
+
+
+def crash_of(trace: Trace) -> str | None:
+    """What the app raised, if it failed without giving any output."""
+    root = trace.data.root
+    if root is None or root.status.status_code is not SpanStatusCode.ERROR or root.outputs is not None:
+        return None
+    return root.status.description or "The trace ended in an error."
+
+
+def _mapping(record: Mapping[Any, Any], field: str) -> dict[Any, Any] | None:
+    value = record.get(field)
+    if type(value) is dict or value is None:
+        return value
+    if is_blank(value):
+        return None
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, str) and value.lstrip().startswith("{"):  # as it comes back from a CSV file
+        try:
+            return loads(value)
+        except (ValueError, RecursionError) as error:
+            raise InvalidInput(f"`{field}` is text that is not valid JSON ({error}). Give a dict.") from None
+    example = {"inputs": "question", "expectations": "expected_response", "tags": "topic"}[field]
+    raise InvalidInput(f"`{field}` must be a dict, such as {{'{example}': ...}}, but is {_describe(value)}.")
+
+
+def _tags(record: Mapping[Any, Any], trace: Trace | None) -> dict[str, str]:
+    """The row's own tags, and its extra columns."""
+    if trace is None and "tags" not in record and _FIELDS.issuperset(record):
+        return {}
+    for name, cure in _MISSPELT.items():
+        if name in record and "expectations" not in record:
+            raise InvalidInput(f"no scorer would see {name!r}. {cure}")
+    extra = {name: value for name, value in record.items() if name not in _FIELDS}
+    if trace is not None:
+        extra = {**trace.info.tags, **{k: v for k, v in extra.items() if not _came_with_trace(k)}}
+    pairs = extra | (_mapping(record, "tags") or {})
+    return clean_strings({k: v for k, v in pairs.items() if not is_missing(v) and not str(k).startswith("mlflow.")})
+
+
+def _came_with_trace(column: Any) -> bool:
+    return column in TRACE_COLUMNS or str(column).endswith(_RESULT_SUFFIXES)
+
+
+def _describe(value: Any) -> str:
+    return f"the {type(value).__name__} {shorten(snapshot(value), 60)}"

@@ -1,0 +1,5 @@
+"""Where MLflow programs import the result's type from."""
+
+from genai_nb.genai.evaluation.result import EvaluationResult
+
+__all__ = ["EvaluationResult"]

@@ -1,0 +1,109 @@
+"""A result as DataFrames and as plain text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from genai_nb.entities.encoding import loads
+from genai_nb.entities.scores import APP_ERROR, ERROR, ScoreSummary
+from genai_nb.store import evaluations
+from genai_nb.store.evaluations import StoredRow
+from genai_nb.tracing.frames import traces_frame
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from genai_nb.genai.evaluation.result import EvaluationResult
+
+_MEANS = ("mean", "low", "high")
+_COUNTS = ("n", "errors", "skipped", "app_errors")
+_USAGE = {"calls": "Int64", "cached_calls": "Int64", "input_tokens": "Int64", "output_tokens": "Int64", "cost": float}
+
+
+def summary_frame(scores: Iterable[ScoreSummary]) -> pd.DataFrame:
+    import pandas as pd
+
+    rows = {score.name: [getattr(score, column) for column in (*_MEANS, *_COUNTS)] for score in scores}
+    frame = pd.DataFrame(rows.values(), index=pd.Index(list(rows), name="score"), columns=[*_MEANS, *_COUNTS])
+    return frame.astype(dict.fromkeys(_MEANS, float) | dict.fromkeys(_COUNTS, int))
+
+
+def usage_frame(spending: Mapping[str, Mapping[str, Any]]) -> pd.DataFrame:
+    import pandas as pd
+
+    rows = [{"cached_calls": 0, **spent} for spent in spending.values()]
+    return pd.DataFrame(rows, index=list(spending), columns=list(_USAGE)).astype(_USAGE)
+
+
+def rows_frame(run_id: str, names: Sequence[str], rows: Sequence[StoredRow]) -> pd.DataFrame:
+    import pandas as pd
+
+    columns: dict[str, list[Any]] = {}
+    for name in names:
+        cells = [row.cells.get(name) for row in rows]
+        columns[f"{name}/value"] = [loads(cell.value) if cell and cell.value else None for cell in cells]
+        columns[f"{name}/rationale"] = [_rationale(run_id, name, row) for row in rows]
+        columns[f"{name}/error_message"] = [
+            cell and {ERROR: cell.note, APP_ERROR: row.error}.get(cell.state)
+            for row, cell in zip(rows, cells, strict=True)
+        ]
+    for name in dict.fromkeys(name for row in rows for name in row.expectations):
+        label = f"expectations/{name}" if name in names else name
+        columns[f"{label}/value"] = [row.expectations.get(name) for row in rows]
+    shown = {
+        label: pd.Series(values, dtype=_dtype(values))
+        for label, values in columns.items()
+        if label.endswith("/value") or any(value is not None for value in values)
+    }
+    traces = traces_frame([row.trace for row in rows])
+    return pd.concat([traces.iloc[:, :1], pd.DataFrame(shown, index=traces.index), traces.iloc[:, 1:]], axis=1)
+
+
+def as_text(result: EvaluationResult) -> str:
+    evaluation, scores = result.evaluation, result.scores
+    done, crashed, first_error = evaluations.progress(result.store, evaluation.key)
+    rows = f"{done:,} row{'s' * (done != 1)}" if result.complete else f"partial, {done:,} of {evaluation.size:,} rows"
+    lines = [f"EvaluationResult {result.name!r} ({rows}), run_id={result.run_id!r}"]
+    width = max(map(len, scores), default=0)
+    lines += [f"  {name:<{width}}  {_score_text(score)}" for name, score in scores.items()]
+    if crashed:
+        lines.append(f"  The app failed on {crashed:,} of them. The first error: {first_error}")
+    if result.stop_reason:
+        lines.append(f"  Stopped early. {result.stop_reason}")
+    if projection := result.projection:
+        cost = "" if projection.cost is None else f" and ${projection.cost:,.4g}"
+        lines.append(f"  All {projection.rows:,} rows would take about {projection.seconds:,.0f} s{cost}.")
+    return "\n".join(lines)
+
+
+def _score_text(score: ScoreSummary) -> str:
+    if score.mean is None:
+        value = ", ".join(f"{label}: {count:,}" for label, count in list(score.labels.items())[:4]) or "no mean"
+    else:
+        style = ".1%" if score.kind == "pass_fail" else ",.4g"
+        value = f"{score.mean:{style}} (95% interval {score.low:{style}} to {score.high:{style}})"
+    crashed = "app errors" if score.counts_app_errors else "app errors, not in the mean"
+    counts = {"errors": score.errors, "skipped": score.skipped, crashed: score.app_errors, "stale": score.stale}
+    return ", ".join([value, f"n={score.n:,}", *(f"{count:,} {what}" for what, count in counts.items() if count)])
+
+
+def _rationale(run_id: str, name: str, row: StoredRow) -> str | None:
+    """That of whoever gave the row its value."""
+    cell = row.cells.get(name)
+    by_people = bool(cell and cell.human)
+    found = [
+        item.rationale
+        for item in row.trace.info.assessments
+        if item.name == name and item.rationale and item.kind == "feedback" and (item.valid or (cell and cell.disputed))
+        if (item.source.source_type == "HUMAN" and item.run_id is None if by_people else item.run_id == run_id)
+    ]
+    return "\n".join(found) or None
+
+
+def _dtype(values: list[Any]) -> Any:
+    """A column of one plain type gets it. Others stay objects, so that no int turns float beside a missing value."""
+    kinds = set(map(type, values))
+    if kinds - {type(None)} == {float} or kinds == {int, float}:
+        return float
+    return None if kinds in ({bool}, {int}) else object

@@ -1,0 +1,199 @@
+"""An evaluation in progress."""
+
+from __future__ import annotations
+
+import asyncio
+import concurrent.futures
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from genai_nb import presenter
+from genai_nb.entities import failure
+from genai_nb.exceptions import BudgetSpent, StopRun, StoreError
+from genai_nb.genai.evaluation.engine import Engine
+from genai_nb.genai.evaluation.result import EvaluationResult
+from genai_nb.genai.evaluation.workers import Task
+from genai_nb.runtime.threads import start_detached
+from genai_nb.store import evaluations, runs, summaries
+
+QUIET_SECONDS = 0.3
+"""A run that ends sooner shows no progress, and so imports nothing for it."""
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far a job is. A row is done when all of its scorers are."""
+
+    done: int
+    total: int
+    errors: int
+    """Rows on which the app or a scorer failed."""
+    seconds: float
+    seconds_left: float | None
+
+
+@dataclass
+class Plan:
+    """What a job does."""
+
+    phases: Sequence[Iterator[Task]]
+    """Each begins when the one before has ended."""
+    total: int
+    sets_status: bool = True
+    """False for a rescore, which leaves the run as finished or as partial as it was."""
+    ends_run: bool = True
+    """False inside the user's own `start_run` block."""
+    afterwards: Callable[[EvaluationResult], None] | None = None
+
+
+class EvaluationJob(presenter.Displayable):
+    """What `start_evaluation` returns. As the last value of a cell it shows the run live, with a Stop button."""
+
+    def __init__(self, engine: Engine, plan: Plan) -> None:
+        self.run_id, self.store = engine.run.run_id, engine.store
+        self._engine, self._plan = engine, plan
+        self._started, self._ended = time.monotonic(), 0.0
+        self._future: concurrent.futures.Future[None] = concurrent.futures.Future()
+        self._future.set_running_or_notify_cancel()
+        self.partial = EvaluationResult(self.store, self.run_id)
+        """The result so far, which can be read and labelled while the job goes on."""
+
+    def __repr__(self) -> str:
+        progress = self.progress
+        return f"EvaluationJob({self.partial.name!r}, {self.status}, {progress.done:,} of {progress.total:,} rows)"
+
+    def start(self, *, blocking: bool = False) -> EvaluationJob:
+        """`blocking` says that the caller is about to wait in `result()`."""
+        if blocking:
+            self._engine.home.avoid_unless_reentrant()
+        self.store.memo["job", self.run_id] = self
+        start_detached(threading.Thread(target=self._run, name="genai_nb-job", daemon=True))
+        return self
+
+    @property
+    def progress(self) -> Progress:
+        done, total = self._engine.done, self._plan.total
+        seconds = (self._ended or time.monotonic()) - self._started
+        left = seconds / done * (total - done) if done and not self.done() else None
+        return Progress(done, total, self._engine.errors, seconds, left)
+
+    @property
+    def status(self) -> str:
+        """RUNNING, FINISHED, KILLED (cancelled, interrupted or out of budget) or FAILED (see `error`)."""
+        return self._final_status() if self.done() else "RUNNING"
+
+    @property
+    def error(self) -> BaseException | None:
+        """What made the job fail, if anything did."""
+        return self._engine.cause if self._final_status() == "FAILED" else None
+
+    def done(self) -> bool:
+        return self._future.done()
+
+    def add_done_callback(self, callback: Callable[[EvaluationJob], object]) -> None:
+        """Call `callback(job)` once the job has ended and everything is stored."""
+        self._future.add_done_callback(lambda _: callback(self))
+
+    def cancel(self) -> None:
+        """Start no more calls. The finished rows are kept, and `resume=job.run_id` does the rest."""
+        if not self.done():
+            self._engine.stop(_Cancelled())
+
+    def result(self) -> EvaluationResult:
+        """Wait for the job. After `cancel()` the result is partial; a failure is raised. Interrupting stops the job."""
+        with contextlib.ExitStack() as shown, self._stopping_on(KeyboardInterrupt):
+            self._engine.home.wait(self._future, QUIET_SECONDS)
+            if not self.done():
+                shown.enter_context(presenter.current().progress(self))
+                self._engine.home.wait(self._future)
+            return self._outcome()
+
+    def __await__(self) -> Generator[Any, None, EvaluationResult]:
+        return self._await().__await__()
+
+    async def _await(self) -> EvaluationResult:
+        with contextlib.ExitStack() as shown, self._stopping_on(asyncio.CancelledError, KeyboardInterrupt):
+            ended = asyncio.wrap_future(self._future)
+            await asyncio.wait([ended], timeout=QUIET_SECONDS)
+            if not self.done():
+                shown.enter_context(presenter.current().progress(self))
+                await asyncio.wait([ended])
+            return self._outcome()
+
+    @contextlib.contextmanager
+    def _stopping_on(self, *interrupts: type[BaseException]) -> Iterator[None]:
+        try:
+            yield
+        except interrupts as interrupt:
+            self.cancel()
+            self._future.result()
+            interrupt.add_note(self._way_forward())
+            raise
+
+    def _outcome(self) -> EvaluationResult:
+        cause = self._engine.cause
+        if cause is None or isinstance(cause, _Cancelled | BudgetSpent):
+            return self.partial
+        if isinstance(cause, StopRun | StoreError):
+            raise type(cause)(f"{cause}\n{self._way_forward()}") from None
+        raise cause
+
+    def _way_forward(self) -> str:
+        progress = self.progress
+        kept = f"{progress.done:,} of {progress.total:,} rows were finished."
+        if not self._plan.sets_status:
+            return f"{kept} Call rescore again for the rest."
+        return f"{kept} load_result({self.run_id!r}) shows them, and resume={self.run_id!r} does the rest."
+
+    def _final_status(self) -> str:
+        cause = self._engine.cause
+        return (
+            "FINISHED"
+            if cause is None
+            else "KILLED"
+            if isinstance(cause, KeyboardInterrupt | BudgetSpent)
+            else "FAILED"
+        )
+
+    def _run(self) -> None:
+        engine = self._engine
+        try:
+            for tasks in self._plan.phases:
+                if not engine.stopped.is_set():
+                    engine.workers.run(tasks)
+        except BaseException as error:
+            engine.stop(error)
+        try:
+            self._ended = time.monotonic()
+            self._record_end()
+        except BaseException as error:
+            engine.stop(error)
+        finally:
+            self.store.memo.pop(("job", self.run_id), None)
+            self._future.set_result(None)
+            self.store.announce()
+
+    def _record_end(self) -> None:
+        engine, plan, store = self._engine, self._plan, self.store
+        if engine.done >= plan.total and len(plan.phases) == 1 and isinstance(engine.cause, _Cancelled):
+            engine.cause = None  # it came too late to leave anything undone
+        store.flush()
+        evaluations.save_scorers(store, engine.key, [scoring.info() for scoring in engine.scorings])
+        if plan.sets_status:
+            cause = engine.cause
+            reason = cause and ("Interrupted." if isinstance(cause, KeyboardInterrupt) else failure.describe(cause))
+            seconds = self.partial.evaluation.details.get("seconds", 0) + self._ended - self._started
+            evaluations.update_details(store, engine.key, {"stop_reason": reason, "seconds": seconds})
+            if plan.ends_run:
+                runs.set_status(store, self.run_id, self._final_status())
+        summaries.save_metrics(store, engine.key)
+        if plan.afterwards:
+            plan.afterwards(self.partial)
+
+
+class _Cancelled(KeyboardInterrupt):
+    """A stop that the user asked for, and which is therefore not raised at them again."""

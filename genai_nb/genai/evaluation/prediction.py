@@ -1,0 +1,138 @@
+"""Gets each row its trace: by calling the app, or by writing down the answer that came with the data."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import threading
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from genai_nb.entities import SpanStatus, SpanStatusCode, SpanType, Trace, keys
+from genai_nb.entities.content import shorten
+from genai_nb.entities.encoding import snapshot
+from genai_nb.exceptions import InvalidInput, StopRun
+from genai_nb.genai.evaluation.data import Row
+from genai_nb.genai.evaluation.values import own_copy
+from genai_nb.llm.errors import fatal_cause
+from genai_nb.llm.scope import Budget, Stopped
+from genai_nb.runtime.loops import resolve
+from genai_nb.tracing.decorator import Traced
+from genai_nb.tracing.recording import RecordedSpan, current_span, in_progress, open_root
+
+
+@dataclass(slots=True)
+class Answer:
+    """What an app gave for one row."""
+
+    trace: Trace
+    outputs: Any
+    """The app's real value, where the trace holds its masked JSON."""
+    error: str | None = None
+    fatal: str | None = None
+    """Set when the error is one that every further call would meet too."""
+
+
+def written_down(row: Row) -> Answer:
+    """The answer in the data, as its own trace or else as a new one of one span."""
+    if row.trace is not None:
+        return Answer(row.trace, row.outputs, row.error)
+    root = _open(row, "root_span", SpanType.UNKNOWN)
+    if row.error:
+        root.status = SpanStatus(SpanStatusCode.ERROR, row.error)
+    else:
+        root.outputs_json = snapshot(row.outputs)
+    root.end()
+    return Answer(root.recording.to_trace(), row.outputs, row.error)
+
+
+class App:
+    """A `predict_fn`. Each call is one trace, whose root is the function's own span if it has `@trace`."""
+
+    def __init__(self, predict_fn: Callable[..., Any]) -> None:
+        if not callable(predict_fn):
+            raise InvalidInput(f"`predict_fn` must be a function, not {predict_fn!r}. Pass it without calling it.")
+        self._traced = Traced.of(predict_fn)
+        self.name = self._traced.name
+
+    def check(self, rows: Iterable[Row]) -> None:
+        """Refuse the first row whose inputs do not fit the function's parameters."""
+        try:
+            signature = self._signature()
+        except (TypeError, ValueError):  # some built-ins have no signature
+            return
+        first_with: dict[tuple[Any, ...], int] = {}
+        for row in rows:
+            first_with.setdefault(tuple(row.inputs), row.index)
+        for names, index in first_with.items():
+            try:
+                signature.bind(**dict.fromkeys(names))
+            except TypeError as error:
+                raise InvalidInput(
+                    f"Row {index}: its inputs {list(names)} do not fit {self.name}({', '.join(signature.parameters)}): "
+                    f"{error}. The app is called as predict_fn(**inputs), so rename the keys or the parameters."
+                ) from None
+
+    def answer(self, row: Row, stopped: threading.Event, budget: Budget | None) -> Answer:
+        with budget.reserve(stopped=stopped) if budget else contextlib.nullcontext():
+            answer = self._answer(row, stopped)
+            if budget:
+                budget.charge((answer.trace.info.cost or {}).get("total_cost", 0.0))
+        return answer
+
+    def _signature(self) -> inspect.Signature:
+        """A decorator that takes anything is looked through; one with parameters of its own is believed."""
+        function = self._traced.function
+        own = inspect.signature(function, follow_wrapped=False)
+        passes_on = any(parameter.kind is parameter.VAR_KEYWORD for parameter in own.parameters.values())
+        return inspect.signature(function) if passes_on else own
+
+    def _answer(self, row: Row, stopped: threading.Event) -> Answer:
+        root = _open(row, self.name, self._traced.span_type)
+        if self._traced.attributes:
+            root.set_attributes(self._traced.attributes)
+        current_span.set(root)
+        try:
+            outputs = self._call(row)
+        except BaseException as error:
+            # A call that was cut short says nothing about the app, so the row stays to be done.
+            if isinstance(error, KeyboardInterrupt | StopRun) or (stopped.is_set() and _is_cancellation(error)):
+                in_progress.pop(root.trace_id, None)
+                raise error if isinstance(error, KeyboardInterrupt | StopRun) else Stopped() from None
+            root.record_exception(error)
+            root.end()
+            return Answer(root.recording.to_trace(), None, shorten(root.status.description, 1000), fatal_cause(error))
+        root.outputs_json = snapshot(outputs)
+        root.end()
+        return Answer(root.recording.to_trace(), outputs)
+
+    def _call(self, row: Row) -> Any:
+        result = resolve(self._traced.function(**own_copy(row.inputs)))
+        if inspect.isgenerator(result):
+            return self._fold(list(result))
+        return self._fold(resolve(_collect(result))) if inspect.isasyncgen(result) else result
+
+    def _fold(self, items: list[Any]) -> Any:
+        """A streamed answer as one value: by the app's `output_reducer`, else as joined text, else as the list."""
+        if self._traced.output_reducer:
+            return self._traced.output_reducer(items)
+        return "".join(items) if all(isinstance(item, str) for item in items) else items
+
+
+async def _collect(stream: Any) -> list[Any]:
+    return [item async for item in stream]
+
+
+def _is_cancellation(error: BaseException) -> bool:
+    return type(error).__name__ == "CancelledError"
+
+
+def _open(row: Row, name: str, span_type: str) -> RecordedSpan:
+    root = open_root(name, span_type)
+    root.inputs_json = row.inputs_json
+    if row.tags:
+        root.recording.info.tags.update(row.tags)
+        if "session_id" in row.tags:
+            root.recording.info.trace_metadata[keys.SESSION] = row.tags["session_id"]
+    return root

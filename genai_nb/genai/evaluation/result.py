@@ -1,0 +1,219 @@
+"""The result of an evaluation. It reads the store each time, so it always shows the latest labels."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from genai_nb import presenter
+from genai_nb import store as stores
+from genai_nb.entities import TraceList
+from genai_nb.entities.scores import Evaluation, ScoreSummary
+from genai_nb.exceptions import InvalidInput, NotFound
+from genai_nb.genai.evaluation import criteria, frames
+from genai_nb.genai.evaluation.data import RECORD_ID
+from genai_nb.genai.scorers.base import Scorer
+from genai_nb.store import Store, evaluations, runs, summaries
+from genai_nb.tracking.experiments import active_experiment_id
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from genai_nb.genai.evaluation.job import EvaluationJob
+
+
+@dataclass(frozen=True)
+class Projection:
+    """What all the rows would take, going by those that a trial with `limit` ran."""
+
+    rows: int
+    seconds: float
+    """At the trial's pace. A long run is usually quicker, as it grows to more calls at once."""
+    cost: float | None
+    """US dollars, or None when a price is unknown."""
+
+
+class EvaluationResult(presenter.Displayable):
+    """One evaluation run. As the last value of a cell it shows its table of rows, which can be opened and labelled."""
+
+    def __init__(self, store: Store, run_id: str) -> None:
+        self.store, self.run_id = store, run_id
+        self._frame: tuple[object, pd.DataFrame] | None = None
+
+    def __repr__(self) -> str:
+        return frames.as_text(self)
+
+    @property
+    def name(self) -> str:
+        return runs.info(self.store, self.run_id).run_name
+
+    @property
+    def status(self) -> str:
+        """RUNNING, FINISHED, KILLED (interrupted, or its process died) or FAILED."""
+        return runs.info(self.store, self.run_id).status
+
+    @property
+    def evaluation(self) -> Evaluation:
+        """The run's size, settings and scorers, as stored."""
+        if (found := evaluations.find(self.store, self.run_id)) is None:
+            raise NotFound(f"The run {self.run_id} is not an evaluation in {self.store.path}.")
+        return found
+
+    @property
+    def complete(self) -> bool:
+        """Whether every row has been through the app and every scorer."""
+        evaluation = self.evaluation
+        states = (score.scored + score.errors + score.skipped + score.app_errors for score in self.scores.values())
+        return min(states, default=None) in (evaluation.size, None) and (
+            evaluations.progress(self.store, evaluation.key)[0] == evaluation.size
+        )
+
+    @property
+    def stop_reason(self) -> str | None:
+        """Why the run stopped early, if it did and could say."""
+        return self.evaluation.details.get("stop_reason")
+
+    @property
+    def scores(self) -> dict[str, ScoreSummary]:
+        """Everything known about each score, by name. `summary` is the short form."""
+        return {score.name: score for score in summaries.summaries(self.store, self.evaluation.key)}
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """By score name: `mean`, its 95% interval `low` to `high`, `n`, `errors`, `skipped` and `app_errors`."""
+        return frames.summary_frame(self.scores.values())
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """`<score>/<aggregation>` for each score, and `<scorer>/error_count` and `predict_error_count` if above 0."""
+        return summaries.metrics(self.store, self.evaluation.key)
+
+    @property
+    def result_df(self) -> pd.DataFrame:
+        """One line for each row: `<name>/value` for each score and expectation, rationales, errors and the trace."""
+        key = self.evaluation.key
+        if self._frame is None or self._frame[0] != self.store.version():
+            frame = frames.rows_frame(self.run_id, list(self.scores), evaluations.rows(self.store, key))
+            self._frame = (self.store.version(), frame)
+        return self._frame[1]
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {"eval_results": self.result_df}
+
+    @property
+    def traces(self) -> TraceList:
+        """The rows' traces, in the order of the data."""
+        return TraceList(row.trace for row in evaluations.rows(self.store, self.evaluation.key))
+
+    @property
+    def passed(self) -> bool:
+        """Whether the run is whole, nothing failed, and each score meets its criteria or else passes on every row."""
+        return not self.reason
+
+    @property
+    def reason(self) -> str:
+        """Why the run did not pass, one cause a line; empty if it did."""
+        return "\n".join(criteria.failures(self))
+
+    @property
+    def usage(self) -> pd.DataFrame:
+        """Calls, tokens and cost in US dollars, for the app and each judge apart. An unknown figure is missing."""
+        return frames.usage_frame(self.spending())
+
+    @property
+    def cost(self) -> float | None:
+        """US dollars for the app and the judges together, or None if a price is unknown or no model was called."""
+        costs = [spent["cost"] for spent in self.spending().values()]
+        return None if not costs or None in costs else sum(costs)
+
+    @property
+    def projection(self) -> Projection | None:
+        """After a trial with `limit`, the time and cost of the whole data. None for a run that covers it all."""
+        evaluation = self.evaluation
+        rows, done = evaluation.details["data_rows"], evaluations.progress(self.store, evaluation.key)[0]
+        if not done or rows * evaluation.repeats <= evaluation.size:
+            return None
+        factor = rows * evaluation.repeats / done
+        costs = [_uncached_cost(spent) for spent in self.spending().values()]
+        cost = None if not costs or None in costs else sum(filter(None, costs)) * factor
+        return Projection(rows, evaluation.details.get("seconds", 0.0) * factor, cost)
+
+    def spending(self) -> dict[str, dict[str, Any]]:
+        """`usage` as a dict, with "app" for the app. Those that called no model are left out."""
+        evaluation = self.evaluation
+        app = evaluations.app_usage(self.store, evaluation.key) if evaluation.details.get("app") else {}
+        judges = {name: info.spent for name, info in evaluation.scorers.items() if info.spent}
+        return ({"app": app} if app.get("calls") else {}) | judges
+
+    def known_cost(self) -> float:
+        return sum(spent["cost"] or 0.0 for spent in self.spending().values())
+
+    def rescore(
+        self,
+        scorers: Sequence[Scorer] | None = None,
+        *,
+        max_workers: int | None = None,
+        max_cost: float | None = None,
+        cache: bool = True,
+    ) -> EvaluationResult:
+        """Run new or changed scorers on the stored traces or, with none given, redo the scores that are stale.
+
+        The app is not called. The run itself is revised, and the earlier verdicts stay on each trace's record.
+        """
+        self.start_rescore(scorers, max_workers=max_workers, max_cost=max_cost, cache=cache).result()
+        return self
+
+    def start_rescore(
+        self,
+        scorers: Sequence[Scorer] | None = None,
+        *,
+        max_workers: int | None = None,
+        max_cost: float | None = None,
+        cache: bool = True,
+    ) -> EvaluationJob:
+        """`rescore`, in the background."""
+        from genai_nb.genai.evaluation.rescoring import plan_rescore
+
+        with stores.using(self.store):
+            return plan_rescore(self, scorers, max_workers, max_cost, cache).start()
+
+    def plot(self, kind: str | None = None, **options: Any) -> Any:
+        """A plotly figure of the scores."""
+        return presenter.current().plot(self, kind, **options)
+
+    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
+        """The run as one self-contained page, which is also written to `path` if that is given."""
+        page = presenter.current().html(self)
+        if path is not None:
+            Path(path).write_text(page, encoding="utf-8")
+        return page
+
+    def evaluation_records(self) -> Iterator[dict[str, Any]]:
+        """The rows as `data` for another evaluation: one for each row, with its current expectations."""
+        evaluation = self.evaluation
+        first_calls = {
+            row.position // evaluation.repeats: row for row in reversed(evaluations.rows(self.store, evaluation.key))
+        }
+        for _, row in sorted(first_calls.items()):
+            yield {"trace": row.trace, "expectations": row.expectations, "tags": row.tags, RECORD_ID: row.record_id}
+
+
+def load_result(run_id_or_name: str | EvaluationResult) -> EvaluationResult:
+    """The result of an earlier evaluation, in any kernel. Of several runs with one name, the newest is meant."""
+    if isinstance(run_id_or_name, EvaluationResult):
+        return run_id_or_name
+    if not isinstance(run_id_or_name, str):
+        raise InvalidInput(f"Name a run by its id or its name, not by {run_id_or_name!r}.")
+    store = stores.current()
+    return EvaluationResult(store, evaluations.resolve(store, run_id_or_name, active_experiment_id()))
+
+
+def _uncached_cost(spent: dict[str, Any]) -> float | None:
+    """What the calls would have cost without the cache, which the rows still to come will not be in."""
+    if spent["cost"] is None or not spent["calls"]:
+        return None
+    return spent["cost"] * (1 + spent.get("cached_calls", 0) / spent["calls"])

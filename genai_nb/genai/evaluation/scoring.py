@@ -1,0 +1,117 @@
+"""The one path from a scorer and a trace to feedback."""
+
+from __future__ import annotations
+
+import inspect
+import threading
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from genai_nb.entities import Trace
+from genai_nb.entities.scores import ScorerInfo
+from genai_nb.exceptions import InvalidInput, SkipRow, StopRun
+from genai_nb.genai.evaluation.values import own_copy
+from genai_nb.genai.scorers.base import DEFAULT_TIMEOUT, Expectations, Scorer
+from genai_nb.genai.scorers.outcomes import Outcome, Reader, skipped
+from genai_nb.llm.scope import CallScope, Spend, Stopped, current_scope
+from genai_nb.runtime.loops import resolve
+
+
+@dataclass(slots=True)
+class Subject:
+    """What scorers are given for one row."""
+
+    inputs: Any
+    outputs: Any
+    expectations: dict[str, Any]
+    trace: Trace
+    session: list[Trace] | None = None
+
+    @property
+    def span_id(self) -> str | None:
+        return root.span_id if (root := self.trace.data.root) else None
+
+
+def checked(scorers: Any) -> list[Scorer]:
+    """The scorers as a list, once each has been found fit to run."""
+    if isinstance(scorers, Scorer) or not isinstance(scorers, Iterable) or isinstance(scorers, str):
+        raise InvalidInput(f"`scorers` must be a list, such as scorers=[ExactMatch()], not {scorers!r}.")
+    by_name: dict[str, Scorer] = {}
+    for item in scorers:
+        if inspect.isclass(item) and issubclass(item, Scorer):
+            raise InvalidInput(f"{item.__name__} is a class. Pass an instance of it: {item.__name__}().")
+        if not isinstance(item, Scorer):
+            cure = "Put @scorer on the function." if callable(item) else "Use @scorer, or a built-in one."
+            raise InvalidInput(f"{getattr(item, '__name__', item)!r} is not a scorer. {cure}")
+        if item.name in by_name:
+            raise InvalidInput(f"Two scorers are named {item.name!r}. Give one of them another: name='{item.name}_2'.")
+        item.parameters()
+        by_name[item.name] = item
+    return list(by_name.values())
+
+
+class Scoring:
+    """One scorer at work. It can be called from many threads, and keeps count of what it read and spent."""
+
+    def __init__(self, scorer: Scorer, owners: dict[str, str], earlier: ScorerInfo | None = None) -> None:
+        self.scorer, self.name = scorer, scorer.name
+        self.timeout = DEFAULT_TIMEOUT if scorer.timeout is None else scorer.timeout
+        self.parameters = scorer.parameters()
+        self.per_session = scorer.is_session_level_scorer
+        self.expectations_read: set[str] = set((earlier and earlier.expectations_read) or ())
+        self.spent = Spend(**earlier.spent) if earlier else Spend()
+        self.definition = scorer.definition()
+        self._function, self._reader = scorer.function, Reader(scorer, owners)
+        self._counting = threading.Lock()
+
+    def score(self, subject: Subject, scope: CallScope) -> Outcome:
+        """A scorer's failure is an outcome like any other. Only what should stop the whole run is raised."""
+        current_scope.set(scope)
+        try:
+            result = self._function(**{name: self._argument(name, subject) for name in self.parameters})
+            # A little late, so that the engine's own timeout is the one reported, and this only cancels the task.
+            return self._reader.read(resolve(result, self.timeout and self.timeout + 0.1), subject.span_id)
+        except SkipRow as skip:
+            return skipped(str(skip))
+        except (StopRun, KeyboardInterrupt):
+            raise
+        except BaseException as error:
+            if scope.stopped.is_set() and type(error).__name__ == "CancelledError":
+                raise Stopped from None
+            return self._reader.failed(error, subject.span_id)
+        finally:
+            if scope.spent:
+                with self._counting:
+                    self.spent += scope.spent
+
+    def timed_out(self, subject: Subject) -> Outcome:
+        error = TimeoutError(f"No result after {self.timeout:g} s. Raise the scorer's `timeout`, or set it to 0.")
+        return self._reader.failed(error, subject.span_id, "SCORER_TIMEOUT")
+
+    @property
+    def own_aggregations(self) -> dict[str, Callable[..., Any]]:
+        return {_aggregation_name(item): item for item in self.scorer.aggregations or () if callable(item)}
+
+    def info(self) -> ScorerInfo:
+        scorer = self.scorer
+        return ScorerInfo(
+            name=self.name,
+            definition=self.definition,
+            description=scorer.description,
+            aggregations=["mean"] if scorer.aggregations is None else [*map(_aggregation_name, scorer.aggregations)],
+            greater_is_better=scorer.greater_is_better,
+            value_range=list(scorer.value_range) if scorer.value_range else None,
+            has_pass_if=scorer.pass_if is not None,
+            expectations_read=sorted(map(str, self.expectations_read)) if "expectations" in self.parameters else None,
+            spent=asdict(self.spent) if self.spent else {},
+        )
+
+    def _argument(self, name: str, subject: Subject) -> Any:
+        if name == "expectations":
+            return Expectations(own_copy(subject.expectations), self.expectations_read)
+        return getattr(subject, name) if name in ("trace", "session") else own_copy(getattr(subject, name))
+
+
+def _aggregation_name(aggregation: Any) -> str:
+    return aggregation if isinstance(aggregation, str) else getattr(aggregation, "__name__", "custom")

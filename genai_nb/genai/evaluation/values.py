@@ -1,0 +1,43 @@
+"""Small questions about the values in users' data."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+_IMMUTABLE = frozenset((str, int, float, bool, bytes, type(None)))
+
+
+def is_blank(value: Any) -> bool:
+    """Whether it is what a DataFrame holds in an empty cell: NaN, NA or NaT."""
+    return value != value if isinstance(value, float) else type(value).__name__ in ("NAType", "NaTType")
+
+
+def is_missing(value: Any) -> bool:
+    return value is None or is_blank(value)
+
+
+def own_copy(value: Any) -> Any:
+    """A copy that an app or a scorer may change freely. What cannot be copied, such as a client, is shared."""
+    try:
+        return _copy(value)
+    except RecursionError:
+        return _deep_copy(value)
+
+
+def _copy(value: Any) -> Any:
+    kind = type(value)
+    if kind in _IMMUTABLE:
+        return value
+    if kind is dict:
+        return {key: _copy(item) for key, item in value.items()}
+    if kind is list:
+        return [_copy(item) for item in value]
+    return _deep_copy(value)
+
+
+def _deep_copy(value: Any) -> Any:
+    try:
+        return copy.deepcopy(value)
+    except Exception:
+        return value

@@ -1,0 +1,140 @@
+"""Threads that work through a run's calls, as many at once as the limit allows and the work can use.
+
+Quick calls all run in one thread, with no hand-over between them. More threads start only while calls are waiting
+for something, so that code scorers do not fight over the GIL.
+"""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Protocol
+
+from genai_nb.runtime.threads import start_detached
+
+DEFAULT_LIMIT = 10
+TICK_SECONDS = 0.005
+GRACE_SECONDS = 0.4
+"""How long an interrupted run waits for the calls in flight."""
+_QUICK_SECONDS = 0.0003
+_QUICK_STREAK = 50
+
+
+class Task(Protocol):
+    """One call of the app or of a scorer."""
+
+    @property
+    def lane(self) -> str:
+        """What it calls. The tasks of one lane take about as long as each other."""
+
+    @property
+    def timeout(self) -> float:
+        """Seconds, or 0 for no limit."""
+
+    def call(self) -> Any:
+        """Run the user's code. Whatever this raises stops the run."""
+
+    def timed_out(self) -> Any:
+        """What stands for the result of a call that is taking too long."""
+
+    def finish(self, result: Any) -> Iterable[Task]:
+        """Record the result, and return the tasks that follow from it. No two of these run at the same time."""
+
+
+class Workers:
+    """Runs tasks until there are none left or `stopped` is set. Follow-up tasks go before new ones."""
+
+    def __init__(
+        self, max_workers: int | None, stopped: threading.Event, stop: Callable[[BaseException], None]
+    ) -> None:
+        self.limit = max_workers or DEFAULT_LIMIT
+        self._stopped, self._stop = stopped, stop
+        self._lock = threading.Lock()
+        self._idle = threading.Event()
+        self._source: Iterator[Task] = iter(())
+        self._ready: deque[Task] = deque()
+        self._running: dict[int, tuple[Task, float]] = {}
+        self._threads = 0
+        self._give_up_at = float("inf")
+
+    def run(self, tasks: Iterator[Task]) -> None:
+        self._source = tasks
+        while True:
+            with self._lock:
+                now = time.monotonic()
+                self._expire(now)
+                if now > self._give_up_at:
+                    self._running.clear()
+                    return
+                if self._stopped.is_set() or not self._has_work():
+                    if not self._threads:
+                        return
+                else:
+                    self._staff(now)
+                self._idle.clear()
+            self._idle.wait(TICK_SECONDS)
+
+    def abandon_soon(self) -> None:
+        """Stop waiting for the calls in flight after a short grace. A thread cannot be killed, only left behind."""
+        self._give_up_at = min(self._give_up_at, time.monotonic() + GRACE_SECONDS)
+
+    def _has_work(self) -> bool:
+        if not self._ready:
+            try:
+                self._ready.append(next(self._source))
+            except StopIteration:
+                return False
+        return True
+
+    def _staff(self, now: float) -> None:
+        waiting = any(now - started > _QUICK_SECONDS * 3 for _, started in self._running.values())
+        wanted = self.limit if waiting else 1
+        while self._threads < wanted and self._has_work():
+            self._threads += 1
+            worker = threading.Thread(target=self._work, name="genai_nb-worker", daemon=True)
+            task = self._ready.popleft()
+            self._running[id(worker)] = (task, now)
+            start_detached(worker)
+
+    def _expire(self, now: float) -> None:
+        for worker, (task, started) in list(self._running.items()):
+            if task.timeout and now - started > task.timeout:
+                del self._running[worker]
+                self._threads -= 1
+                self._ready.extend(task.finish(task.timed_out()))
+
+    def _work(self) -> None:
+        me, quick = id(threading.current_thread()), 0
+        entry = self._running.get(me)
+        while entry:
+            task, started = entry
+            try:
+                result, error = task.call(), None
+            except BaseException as raised:
+                result, error = None, raised
+            with self._lock:
+                if self._running.pop(me, None) is None:
+                    return  # it timed out or was abandoned, and has been accounted for
+                now = time.monotonic()
+                quick = quick + 1 if now - started < _QUICK_SECONDS else 0
+                entry = self._next(me, task, result, error, now, spare=quick > _QUICK_STREAK)
+
+    def _next(
+        self, me: int, task: Task, result: Any, error: BaseException | None, now: float, *, spare: bool
+    ) -> tuple[Task, float] | None:
+        """Finish `task` and take another, unless this thread is no longer needed."""
+        try:
+            if error is not None:
+                raise error
+            self._ready.extend(task.finish(result))
+            if not self._stopped.is_set() and self._threads <= (1 if spare else self.limit) and self._has_work():
+                entry = self._running[me] = (self._ready.popleft(), now)
+                return entry
+        except BaseException as failure:
+            self._stop(failure)
+        self._threads -= 1
+        if not self._threads:
+            self._idle.set()
+        return None
