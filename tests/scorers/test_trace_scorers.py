@@ -61,7 +61,6 @@ def test_what_is_missing_is_named():
 def test_latency_and_cost():
     trace = make_trace(seconds=1.5, metadata={keys.TRACE_COST: '{"total_cost": 0.002}'})
     assert (Latency()(trace=trace).value, Cost()(trace=trace).value) == (1.5, 0.002)
-    for scorer in (Latency(), Cost()):
-        assert scorer.greater_is_better is False
-        with pytest.raises(SkipRow):
-            scorer(trace=make_trace(seconds=0))
+    assert Latency().greater_is_better is Cost().greater_is_better is False
+    with pytest.raises(SkipRow, match="unknown"):
+        Cost()(trace=make_trace())

@@ -36,15 +36,17 @@ class ExactMatch(UnitScorer):
         accepted = expected_items(expectations, self.expectation)
         outputs = as_data(outputs)
         answer = answer_text(outputs)
+        comparable = self._comparable(answer)
         # An app that returns a list is compared with the expected list as a whole.
         for expected in [accepted, *accepted] if isinstance(outputs, list) else accepted:
-            if outputs == expected or (not isinstance(expected, dict | list) and self._same(answer, expected)):
+            if outputs == expected or (
+                not isinstance(expected, dict | list) and self._comparable(answer_text(expected)) == comparable
+            ):
                 return rated(self.name, True, f"The answer matches {quoted(expected)}.")
         return rated(self.name, False, f"Expected {_either(accepted)}, but got {quoted(answer)}.")
 
-    def _same(self, answer: str, expected: Any) -> bool:
-        wanted = answer_text(expected)
-        return answer == wanted or (self.normalize and normal_words(answer) == normal_words(wanted))
+    def _comparable(self, text: str) -> object:
+        return normal_words(text) if self.normalize else text
 
 
 class TokenF1(UnitScorer):

@@ -7,6 +7,9 @@ from genai_nb.exceptions import SkipRow
 from genai_nb.genai.scorers.base import BuiltinScorer
 from genai_nb.genai.scorers.common import required
 
+# The span that an evaluation, MLflow's or ours, makes up for a row that came with its outputs.
+_STAND_IN = "root_span"
+
 
 class Latency(BuiltinScorer):
     """How long the app took, in seconds. A row that came with its outputs was never timed, and is skipped."""
@@ -16,7 +19,7 @@ class Latency(BuiltinScorer):
 
     def score(self, trace: Trace) -> Feedback:
         root = required(trace).data.root
-        if root is None or root.end_time_ns is None or root.end_time_ns <= root.start_time_ns:
+        if root is None or root.end_time_ns is None or root.name == _STAND_IN:
             raise SkipRow("The app was not timed on this row.")
         seconds = (root.end_time_ns - root.start_time_ns) / 1e9
         return Feedback(self.name, seconds, rationale=f"The app took {seconds:,.3f} s.")
