@@ -1,1 +1,28 @@
-"""The `genai-nb` command."""
+"""The `genai-nb` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
+
+from __future__ import annotations
+
+import sys
+
+import typer
+
+from genai_nb.cli.demo import demo
+from genai_nb.exceptions import MlflowException
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def describe() -> None:
+    """Trace, evaluate and compare LLM apps."""
+
+
+app.command()(demo)
+
+
+def main() -> None:
+    try:
+        app()
+    except MlflowException as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(2)

@@ -12,7 +12,7 @@ import os
 import re
 import sys
 from collections import deque
-from collections.abc import Mapping, MappingView, Set
+from collections.abc import Mapping, Set, ValuesView
 from typing import Any
 
 import orjson
@@ -89,7 +89,7 @@ def _simplify(value: Any) -> object:
         return float(value)
     if isinstance(value, Mapping):
         return dict(value)
-    if isinstance(value, tuple | deque | MappingView):
+    if isinstance(value, tuple | deque | ValuesView):
         return list(value)
     if isinstance(value, Set):
         return sorted(value, key=encode)

@@ -111,13 +111,17 @@ def _start_loop(pid: int) -> asyncio.AbstractEventLoop:
 def _pump(loop: asyncio.AbstractEventLoop, future: concurrent.futures.Future[Any], timeout: float) -> None:
     done = loop.create_future()
 
+    def settle() -> None:
+        if not done.done():
+            done.set_result(None)
+
     def finish(*_: object) -> None:
         with contextlib.suppress(RuntimeError):  # the loop has closed since
-            loop.call_soon_threadsafe(lambda: done.done() or done.set_result(None), context=contextvars.Context())
+            loop.call_soon_threadsafe(settle, context=contextvars.Context())
 
     future.add_done_callback(finish)
     if timeout < math.inf:
-        loop.call_later(timeout, finish, context=contextvars.Context())
+        loop.call_later(timeout, settle, context=contextvars.Context())
     with _reentrant(loop), _interrupt_deferred(finish):
         loop.run_until_complete(done)
 

@@ -33,7 +33,8 @@ def follow_into_threads() -> None:
     if _installed:
         return
     _installed = True
-    start, submit = threading.Thread.start, ThreadPoolExecutor.submit
+    start = threading.Thread.start
+    submit: Callable[..., Any] = ThreadPoolExecutor.submit
 
     @functools.wraps(start)
     def start_with_context(thread: threading.Thread) -> None:

@@ -149,7 +149,7 @@ def _settle_overrides(db: sqlite3.Connection, trace: int) -> None:
     for item in stored.values():
         status = "replaced" if item.kind == "feedback" and item.run is not None else "overridden"
         earlier = None if item.status == "deleted" else item.overrides
-        while earlier in stored and displaced.get(earlier) not in (status, "replaced"):
+        while earlier and earlier in stored and displaced.get(earlier, "") not in (status, "replaced"):
             displaced[earlier] = status
             earlier = stored[earlier].overrides
     for assessment_id, item in stored.items():

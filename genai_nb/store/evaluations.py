@@ -154,9 +154,16 @@ def rows(store: Store, run: int, positions: Sequence[int] | None = None, *, span
         stored = db.execute(sql, parameters).fetchall()
         found = {
             position: StoredRow(
-                position, trace, cells.expectations(db, key, run, position), loads(tags or "{}"), *rest, {}, set()
+                position,
+                trace,
+                cells.expectations(db, key, run, position),
+                loads(tags or "{}"),
+                record,
+                error,
+                {},
+                set(),
             )
-            for (position, key, tags, *rest), trace in zip(
+            for (position, key, tags, record, error), trace in zip(
                 stored, traces.load(db, [row[1] for row in stored], spans=spans), strict=True
             )
         }

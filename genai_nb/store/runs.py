@@ -70,8 +70,10 @@ def load(db: sqlite3.Connection, wanted: Sequence[int]) -> list[Run]:
     """The runs with these keys, in this order."""
     listed = [dumps(wanted)]
     runs = {
-        key: Run(RunInfo(run_id, name, str(experiment), *times, "deleted" if deleted else "active"), RunData())
-        for key, run_id, name, experiment, deleted, *times in db.execute(
+        key: Run(
+            RunInfo(run_id, name, str(experiment), status, start, end, "deleted" if deleted else "active"), RunData()
+        )
+        for key, run_id, name, experiment, deleted, status, start, end in db.execute(
             f"SELECT id, run_id, name, experiment, deleted, status, start_ms, end_ms FROM runs WHERE id {IN_LIST}",
             listed,
         )

@@ -161,7 +161,7 @@ def _apply_edits(db: sqlite3.Connection, batch: Sequence[ScoreWrite], key_of: Ma
     """Take account of the labels and expectations that people gave these traces before their scores arrived."""
     sql = f"SELECT json_group_array(DISTINCT trace) FROM assessments WHERE trace {IN_LIST} AND run IS NULL"
     edited = set(loads(scalar(db, sql, dumps(list(key_of.values())))))
-    rows = {}
+    rows: dict[tuple[int, int, int], None] = {}
     for write in batch if edited else ():
         if (trace := key_of[write.trace_id]) in edited:
             rows[trace, write.run, write.position] = None

@@ -201,6 +201,10 @@ def _end_open_traces() -> None:
         recording.store.close()
 
 
+def _forget_parents_traces() -> None:
+    in_progress.clear()
+    current_span.set(None)
+
+
 if hasattr(os, "register_at_fork"):
-    # A child cannot finish its parent's traces.
-    os.register_at_fork(after_in_child=lambda: (in_progress.clear(), current_span.set(None)))
+    os.register_at_fork(after_in_child=_forget_parents_traces)

@@ -82,7 +82,7 @@ def _records(data: Any) -> Iterator[Mapping[Any, Any]]:
 
 
 def _trace_id(index: int, record: Mapping[Any, Any]) -> str | None:
-    trace = record.get("trace")
+    trace: Any = record.get("trace")
     if is_missing(trace):
         return None
     if isinstance(trace, Trace):

@@ -228,7 +228,7 @@ def _new_expectations(row: Row) -> Iterator[Sealed]:
     for name, value in row.expectations.items():
         old, text, now = known.get(name), snapshot(value), now_ms()
         if old is None or snapshot(old.value) != text:
-            overrides = old and old.assessment_id
+            overrides = old.assessment_id if old else None
             yield Sealed(
                 new_id("a-"), "expectation", name, "valid", "HUMAN", "default", None, overrides, now, now, text
             )

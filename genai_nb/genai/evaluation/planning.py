@@ -63,7 +63,7 @@ def plan(request: Request) -> EvaluationJob:
     settings = run_settings(scorers, request.max_workers, request.max_cost, request.cache)
     settings.repeats = earlier.repeats if earlier else repeats
     owners = evaluations.score_owners(store, earlier.key) if earlier else {}
-    scorings = [Scoring(scorer, owners, earlier and earlier.scorers.get(scorer.name)) for scorer in scorers]
+    scorings = [Scoring(scorer, owners, earlier.scorers.get(scorer.name) if earlier else None) for scorer in scorers]
     finished = resuming.align(store, earlier, rows) if earlier else {}
     size = max(min(limit or len(rows), len(rows)) * settings.repeats, earlier.size if earlier else 0)
 

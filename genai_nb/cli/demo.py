@@ -1,0 +1,61 @@
+"""`genai-nb demo`."""
+
+from __future__ import annotations
+
+import importlib.util
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from genai_nb.exceptions import InvalidInput
+
+NOTEBOOK = "quickstart.ipynb"
+
+
+def demo(
+    folder: Annotated[Path, typer.Argument(help="Where to leave the notebook and its store.")] = Path("genai-nb-demo"),
+    lab: Annotated[bool, typer.Option(help="In an interactive terminal, open JupyterLab afterwards.")] = True,
+) -> None:
+    """Evaluate two versions of a small retrieval app and compare them. Needs no key and no network."""
+    import genai_nb as gn
+    from genai_nb.demo import CASES, bm25, word_overlap
+    from genai_nb.demo.app import SCORERS, make_app
+
+    notebook = _leave_notebook(folder)
+    gn.set_tracking_uri(folder / ".genai_nb" / "store.db")
+    gn.set_experiment("help-desk")
+    results = []
+    for search in (word_overlap, bm25):
+        with gn.start_run(run_name=search.__name__):
+            gn.log_param("search", search.__name__)
+            results.append(gn.evaluate(CASES, SCORERS, predict_fn=make_app(search)))
+        typer.echo(f"{results[-1]!r}\n")
+    typer.echo(f"{gn.compare(*results)!r}\n\nThe notebook and its store are in {folder.resolve()}")
+
+    command = [sys.executable, "-m", "jupyterlab", NOTEBOOK]
+    if importlib.util.find_spec("jupyterlab") is None:
+        typer.echo(f"To open it, install JupyterLab: {sys.executable} -m pip install jupyterlab")
+    elif lab and sys.stdin.isatty() and sys.stdout.isatty():
+        typer.echo("Opening JupyterLab. Press Ctrl+C twice to stop it.")
+        raise typer.Exit(subprocess.call([*command, "--allow-root"], cwd=folder))
+    else:
+        typer.echo(f"To open it: {' '.join(command[:-1])} {notebook}")
+
+
+def _leave_notebook(folder: Path) -> Path:
+    """Copy the quickstart into `folder`, unless a copy is there that the user may have changed."""
+    from importlib import metadata
+
+    target = folder / NOTEBOOK
+    if not target.exists():
+        source = next(file for file in metadata.files("genai-nb") or () if file.name == NOTEBOOK)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(str(source.locate()), target)
+        except OSError as error:
+            raise InvalidInput(f"Cannot write to {folder}: {error.strerror}. Name another folder.") from None
+    return target

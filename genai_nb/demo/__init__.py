@@ -1,0 +1,9 @@
+"""A help desk for an imaginary bike-share service, to try genai_nb on with no key and no network.
+
+The articles and cases were written for this demo; their expected answers are model-labelled.
+"""
+
+from genai_nb.demo.content import ARTICLES, CASES
+from genai_nb.demo.search import best_sentence, bm25, word_overlap
+
+__all__ = ["ARTICLES", "CASES", "best_sentence", "bm25", "word_overlap"]
