@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import contextvars
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
 
+from genai_nb.llm import waiting
 from genai_nb.llm.controller import Controller
 from genai_nb.llm.scope import POLL_SECONDS, Stopped
 
 UNLIMITED = 10_000
-
-backlog: contextvars.ContextVar[Callable[[], int] | None] = contextvars.ContextVar("genai_nb_backlog", default=None)
-"""Tells about how many tasks of the current run have yet to start."""
 
 
 class Limiter:
@@ -39,11 +35,12 @@ class Limiter:
             turn = threading.Event()
             self._queue.insert(0 if again else len(self._queue), turn)
         try:
-            while not turn.wait(POLL_SECONDS):
-                if stopped.is_set():
-                    raise Stopped
-                with self._lock:
-                    self._admit()  # a pause may be over
+            with waiting.excused(queued=True):
+                while not turn.wait(POLL_SECONDS):
+                    if stopped.is_set():
+                        raise Stopped
+                    with self._lock:
+                        self._admit()  # a pause may be over
         except BaseException:
             with self._lock:
                 if turn.is_set():
@@ -55,11 +52,11 @@ class Limiter:
 
     def finish(self, kind: str, seconds: float) -> None:
         """Give up a place after a success."""
-        to_come = backlog.get()
+        shift = waiting.this_thread.shift
         with self._lock:
             self.last_success = now = time.monotonic()
-            waiting = len(self._queue) and (len(self._queue) + to_come() if to_come else UNLIMITED)
-            self.controller.finish(kind, seconds, now, waiting)
+            to_come = shift.backlog() if shift else UNLIMITED
+            self.controller.finish(kind, seconds, now, to_come if self._queue else 0)
             self._admit()
 
     def leave(self, *, refused_for: float | None = None, timed_out: bool = False) -> None:
@@ -85,7 +82,7 @@ class Place:
     def __init__(self, limiter: Limiter, stopped: threading.Event, kind: str) -> None:
         self.limiter, self.stopped, self._kind = limiter, stopped, kind
         self._taken_at: float | None = None
-        self._tries = 0
+        self.tries = 0
         self.closed = False
         # An app may fan out, so several threads can work under one place.
         self._lock = threading.Lock()
@@ -94,13 +91,13 @@ class Place:
         if self._taken_at is not None or self.closed:
             return
         limiter = self.limiter
-        limiter.enter(self.stopped, again=self._tries > 0, wait=wait)
+        limiter.enter(self.stopped, again=self.tries > 0, wait=wait)
         with self._lock:
             if self._taken_at is not None or self.closed or limiter is not self.limiter:
                 limiter.leave()
             else:
                 self._taken_at = time.monotonic()
-                self._tries += 1
+                self.tries += 1
 
     def give_up(self, *, refused_for: float | None = None, timed_out: bool = False) -> None:
         with self._lock:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from genai_nb.exceptions import BudgetSpent, InvalidInput, StopRun
+from genai_nb.llm import waiting
 from genai_nb.llm.prices import is_amount
 from genai_nb.runtime.threads import carried
 
@@ -85,7 +86,8 @@ class Budget:
                     )
                 if stopped is not None and stopped.is_set():
                     raise Stopped
-                self._changed.wait(POLL_SECONDS)
+                with waiting.excused(queued=True):
+                    self._changed.wait(POLL_SECONDS)
             self._held.append(claim)
         try:
             yield

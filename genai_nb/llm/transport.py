@@ -15,7 +15,7 @@ import orjson
 
 from genai_nb.entities import masking
 from genai_nb.exceptions import InvalidInput, StopRun
-from genai_nb.llm import apps, errors, links, prices
+from genai_nb.llm import errors, links, pacing, prices, waiting
 from genai_nb.llm.endpoints import Endpoint
 from genai_nb.llm.limiter import Place
 from genai_nb.llm.scope import Stopped
@@ -60,8 +60,8 @@ def send(
     link, options = links.to(endpoint.url, endpoint.model), _options(endpoint, headers or {}, timeout)
     tries = _Tries(endpoint, link)
     prices.load_table_soon()
-    # Inside an app, the app's place is used: waiting for a second one while holding the first could never end.
-    app = apps.ongoing_call()
+    # A caller that has a place lends it: waiting for a second one while holding the first might never end.
+    app = call if (call := pacing.ongoing_call()) and call.place.tries else None
     with contextlib.nullcontext(app.place) if app else Place(link.limiter, stopped, "judge") as place:
         while not place.stopped.is_set():
             if app:
@@ -75,7 +75,7 @@ def send(
                 if app and delay is not None:
                     app.refused(delay)
                 place.give_up(refused_for=delay, timed_out=isinstance(error, openai.APITimeoutError))
-                place.stopped.wait(tries.delay_after(error))
+                waiting.sleep(tries.delay_after(error), place.stopped)
             else:
                 link.limiter.last_success, link.failures_in_a_row = time.monotonic(), 0
                 return reply
@@ -95,8 +95,12 @@ def _post(endpoint: Endpoint, path: str, body: Mapping[str, Any], options: dict[
     if client is None:
         with _making_client:
             client = _own_client(endpoint.url, endpoint.key, endpoint.key_name == "OPENAI_API_KEY")
-    # Asking for bytes skips the SDK's typed models, which cost CPU, and tells autolog that the call is ours.
-    content = loops.resolve(client.post(path, body=body, cast_to=bytes, options=options))
+    token = pacing.current_call.set(None)  # this request has its place already, and needs no overhearing
+    try:
+        # Asking for bytes skips the SDK's typed models, which cost CPU, and tells autolog that the call is ours.
+        content = loops.resolve(client.post(path, body=body, cast_to=bytes, options=options))
+    finally:
+        pacing.current_call.reset(token)
     try:
         reply = orjson.loads(content)
     except orjson.JSONDecodeError:

@@ -76,7 +76,7 @@ def test_a_budget_stops_in_time_with_many_calls_in_flight(provider, usage):
         futures = [pool.submit(copy_context().run, ask, str(n), model="openai:/mine") for n in range(32)]
     failures = [future.exception() for future in futures if future.exception()]
     assert len(provider.requests) == 10
-    assert len(failures) == 22 and all(type(error) is StopRun and "max_cost" in str(error) for error in failures)
+    assert len(failures) == 22 and all(isinstance(error, StopRun) and "max_cost" in str(error) for error in failures)
     assert budget.spent <= budget.max_cost
 
 

@@ -164,7 +164,7 @@ class EvaluationJob(presenter.Displayable):
         try:
             for tasks in self._plan.phases:
                 if not engine.stopped.is_set():
-                    engine.workers.run(tasks)
+                    engine.workers.run(tasks, lambda: (self._plan.total - engine.done + 1) * (len(engine.scorings) + 1))
         except BaseException as error:
             engine.stop(error)
         try:

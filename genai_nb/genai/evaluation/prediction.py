@@ -9,17 +9,18 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from genai_nb.entities import SpanStatus, SpanStatusCode, SpanType, Trace, keys
+from genai_nb.entities import SpanStatus, SpanStatusCode, SpanType, Trace, keys, usage
 from genai_nb.entities.content import shorten
 from genai_nb.entities.encoding import snapshot
 from genai_nb.exceptions import InvalidInput, StopRun
 from genai_nb.genai.evaluation.data import Row
 from genai_nb.genai.evaluation.values import own_copy
 from genai_nb.llm.errors import fatal_cause
+from genai_nb.llm.pacing import Pace, PacedCall
 from genai_nb.llm.scope import Budget, Stopped
 from genai_nb.runtime.loops import resolve
 from genai_nb.tracing.decorator import Traced
-from genai_nb.tracing.recording import RecordedSpan, current_span, in_progress, open_root
+from genai_nb.tracing.recording import RecordedSpan, current_span, in_progress, open_root, open_under
 
 
 @dataclass(slots=True)
@@ -55,6 +56,7 @@ class App:
             raise InvalidInput(f"`predict_fn` must be a function, not {predict_fn!r}. Pass it without calling it.")
         self._traced = Traced.of(predict_fn)
         self.name = self._traced.name
+        self._pace = Pace("app", counts_from_start=True)
 
     def check(self, rows: Iterable[Row]) -> None:
         """Refuse the first row whose inputs do not fit the function's parameters."""
@@ -76,7 +78,8 @@ class App:
 
     def answer(self, row: Row, stopped: threading.Event, budget: Budget | None) -> Answer:
         with budget.reserve(stopped=stopped) if budget else contextlib.nullcontext():
-            answer = self._answer(row, stopped)
+            with PacedCall(self._pace, stopped) as call:
+                answer = self._answer(row, stopped, call)
             if budget:
                 budget.charge((answer.trace.info.cost or {}).get("total_cost", 0.0))
         return answer
@@ -88,18 +91,32 @@ class App:
         passes_on = any(parameter.kind is parameter.VAR_KEYWORD for parameter in own.parameters.values())
         return inspect.signature(function) if passes_on else own
 
-    def _answer(self, row: Row, stopped: threading.Event) -> Answer:
-        root = _open(row, self.name, self._traced.span_type)
-        if self._traced.attributes:
-            root.set_attributes(self._traced.attributes)
-        current_span.set(root)
+    def _answer(self, row: Row, stopped: threading.Event, call: PacedCall) -> Answer:
+        """A try that ends in a rate limit leaves no trace, as the app did no wrong; only its cost is carried over."""
+        refused: RecordedSpan | None = None
+        while True:
+            root = _open(row, self.name, self._traced.span_type)
+            if self._traced.attributes:
+                root.set_attributes(self._traced.attributes)
+            if refused:
+                _carry_cost(refused, root)
+            current_span.set(root)
+            try:
+                if answer := self._try(row, root, stopped, call):
+                    return answer
+            finally:
+                in_progress.pop(root.trace_id, None)
+            refused = root
+
+    def _try(self, row: Row, root: RecordedSpan, stopped: threading.Event, call: PacedCall) -> Answer | None:
         try:
             outputs = self._call(row)
         except BaseException as error:
             # A call that was cut short says nothing about the app, so the row stays to be done.
             if isinstance(error, KeyboardInterrupt | StopRun) or (stopped.is_set() and _is_cancellation(error)):
-                in_progress.pop(root.trace_id, None)
                 raise error if isinstance(error, KeyboardInterrupt | StopRun) else Stopped() from None
+            if call.wait_to_retry(error):
+                return None
             root.record_exception(error)
             root.end()
             return Answer(root.recording.to_trace(), None, shorten(root.status.description, 1000), fatal_cause(error))
@@ -118,6 +135,13 @@ class App:
         if self._traced.output_reducer:
             return self._traced.output_reducer(items)
         return "".join(items) if all(isinstance(item, str) for item in items) else items
+
+
+def _carry_cost(refused: RecordedSpan, root: RecordedSpan) -> None:
+    tokens, cost = usage.totals(refused.recording.spans)
+    if tokens or cost:
+        span = open_under(root, "earlier tries", SpanType.UNKNOWN)
+        span.end(attributes={keys.SPAN_USAGE: tokens, keys.SPAN_COST: cost})
 
 
 async def _collect(stream: Any) -> list[Any]:

@@ -14,6 +14,7 @@ from genai_nb.exceptions import InvalidInput, SkipRow, StopRun
 from genai_nb.genai.evaluation.values import own_copy
 from genai_nb.genai.scorers.base import DEFAULT_TIMEOUT, Expectations, Scorer
 from genai_nb.genai.scorers.outcomes import Outcome, Reader, skipped
+from genai_nb.llm.pacing import Pace
 from genai_nb.llm.scope import CallScope, Spend, Stopped, current_scope
 from genai_nb.runtime.loops import resolve
 
@@ -63,15 +64,14 @@ class Scoring:
         self.spent = Spend(**earlier.spent) if earlier else Spend()
         self.definition = scorer.definition()
         self._function, self._reader = scorer.function, Reader(scorer, owners)
-        self._counting = threading.Lock()
+        self._counting, self._pace = threading.Lock(), Pace(scorer.name)
 
     def score(self, subject: Subject, scope: CallScope) -> Outcome:
         """A scorer's failure is an outcome like any other. Only what should stop the whole run is raised."""
         current_scope.set(scope)
         try:
-            result = self._function(**{name: self._argument(name, subject) for name in self.parameters})
-            # A little late, so that the engine's own timeout is the one reported, and this only cancels the task.
-            return self._reader.read(resolve(result, self.timeout and self.timeout + 0.1), subject.span_id)
+            result = self._pace.run(lambda: self._call(subject), scope.stopped)
+            return self._reader.read(result, subject.span_id)
         except SkipRow as skip:
             return skipped(str(skip))
         except (StopRun, KeyboardInterrupt):
@@ -106,6 +106,11 @@ class Scoring:
             expectations_read=sorted(map(str, self.expectations_read)) if "expectations" in self.parameters else None,
             spent=asdict(self.spent) if self.spent else {},
         )
+
+    def _call(self, subject: Subject) -> Any:
+        result = self._function(**{name: self._argument(name, subject) for name in self.parameters})
+        # A little late, so that the engine's own timeout is the one reported, and this only cancels the task.
+        return resolve(result, self.timeout and self.timeout + 0.1)
 
     def _argument(self, name: str, subject: Subject) -> Any:
         if name == "expectations":

@@ -1,20 +1,23 @@
 """Threads that work through a run's calls, as many at once as the limit allows and the work can use.
 
 Quick calls all run in one thread, with no hand-over between them. More threads start only while calls are waiting
-for something, so that code scorers do not fight over the GIL.
+for something, so that code scorers do not fight over the GIL. Unless the user fixed the limit, it starts low and
+grows while that raises throughput; each endpoint's limiter sees to rate limits.
 """
 
 from __future__ import annotations
 
+import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol
 
+from genai_nb.llm.controller import Controller
+from genai_nb.llm.waiting import Shift, this_thread
 from genai_nb.runtime.threads import start_detached
 
-DEFAULT_LIMIT = 10
 TICK_SECONDS = 0.005
 GRACE_SECONDS = 0.4
 """How long an interrupted run waits for the calls in flight."""
@@ -43,25 +46,36 @@ class Task(Protocol):
         """Record the result, and return the tasks that follow from it. No two of these run at the same time."""
 
 
+def _plenty() -> int:
+    return sys.maxsize
+
+
 class Workers:
     """Runs tasks until there are none left or `stopped` is set. Follow-up tasks go before new ones."""
 
     def __init__(
         self, max_workers: int | None, stopped: threading.Event, stop: Callable[[BaseException], None]
     ) -> None:
-        self.limit = max_workers or DEFAULT_LIMIT
+        self._fixed_limit, self._controller = max_workers, Controller()
         self._stopped, self._stop = stopped, stop
         self._lock = threading.Lock()
         self._idle = threading.Event()
         self._source: Iterator[Task] = iter(())
         self._ready: deque[Task] = deque()
-        self._running: dict[int, tuple[Task, float]] = {}
+        self._running: dict[Shift, tuple[Task, float]] = {}
+        self._backlog: Callable[[], int] = _plenty
         self._threads = 0
         self._give_up_at = float("inf")
 
-    def run(self, tasks: Iterator[Task]) -> None:
-        self._source = tasks
+    @property
+    def limit(self) -> int:
+        return self._fixed_limit or self._controller.limit
+
+    def run(self, tasks: Iterator[Task], backlog: Callable[[], int] = _plenty) -> None:
+        """`backlog` tells about how many calls are left, as a higher limit is not worth trying near the end."""
+        self._source, self._backlog = tasks, backlog
         while True:
+            hired = []
             with self._lock:
                 now = time.monotonic()
                 self._expire(now)
@@ -72,8 +86,10 @@ class Workers:
                     if not self._threads:
                         return
                 else:
-                    self._staff(now)
+                    hired = self._staff(now)
                 self._idle.clear()
+            for worker in hired:  # outside the lock, since starting a thread waits for it
+                start_detached(threading.Thread(target=self._work, args=(worker,), name="genai_nb-worker", daemon=True))
             self._idle.wait(TICK_SECONDS)
 
     def abandon_soon(self) -> None:
@@ -88,28 +104,28 @@ class Workers:
                 return False
         return True
 
-    def _staff(self, now: float) -> None:
+    def _staff(self, now: float) -> list[Shift]:
         waiting = any(now - started > _QUICK_SECONDS * 3 for _, started in self._running.values())
-        wanted = self.limit if waiting else 1
+        wanted, hired = self.limit if waiting else 1, []
         while self._threads < wanted and self._has_work():
             self._threads += 1
-            worker = threading.Thread(target=self._work, name="genai_nb-worker", daemon=True)
-            task = self._ready.popleft()
-            self._running[id(worker)] = (task, now)
-            start_detached(worker)
+            hired.append(worker := Shift(self._backlog))
+            self._running[worker] = (self._ready.popleft(), now)
+        return hired
 
     def _expire(self, now: float) -> None:
         for worker, (task, started) in list(self._running.items()):
-            if task.timeout and now - started > task.timeout:
+            if task.timeout and not worker.waiting and now - started - worker.excused > task.timeout:
                 del self._running[worker]
                 self._threads -= 1
                 self._ready.extend(task.finish(task.timed_out()))
 
-    def _work(self) -> None:
-        me, quick = id(threading.current_thread()), 0
+    def _work(self, me: Shift) -> None:
+        this_thread.shift, quick = me, 0
         entry = self._running.get(me)
         while entry:
             task, started = entry
+            me.excused = 0.0
             try:
                 result, error = task.call(), None
             except BaseException as raised:
@@ -119,10 +135,18 @@ class Workers:
                     return  # it timed out or was abandoned, and has been accounted for
                 now = time.monotonic()
                 quick = quick + 1 if now - started < _QUICK_SECONDS else 0
+                if not quick and not self._fixed_limit:
+                    self._learn(task, started, now)
                 entry = self._next(me, task, result, error, now, spare=quick > _QUICK_STREAK)
 
+    def _learn(self, task: Task, started: float, now: float) -> None:
+        """More threads can help only if all are in use, and few of them queue for an endpoint or the budget."""
+        wants_more = self._threads >= self.limit > 16 * sum(worker.queued for worker in self._running)
+        self._controller.start(started)
+        self._controller.finish(task.lane, now - started, now, self._backlog() if wants_more else 0)
+
     def _next(
-        self, me: int, task: Task, result: Any, error: BaseException | None, now: float, *, spare: bool
+        self, me: Shift, task: Task, result: Any, error: BaseException | None, now: float, *, spare: bool
     ) -> tuple[Task, float] | None:
         """Finish `task` and take another, unless this thread is no longer needed."""
         try:

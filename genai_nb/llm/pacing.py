@@ -1,0 +1,134 @@
+"""Paces the user's own code, an app or a scorer, by the limits of the provider behind it.
+
+Its OpenAI client retries a 429 by itself and shows nothing but a slow call. So two methods of the SDK are wrapped to
+overhear which model the code calls during an evaluation, and when it is refused. It then shares that model's limiter
+with the judges. Code that uses any other SDK is paced by the rate limits that it raises.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import functools
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from genai_nb.llm import errors, links, waiting
+from genai_nb.llm.limiter import Limiter, Place
+from genai_nb.llm.scope import Stopped
+from genai_nb.runtime.threads import carried
+
+T = TypeVar("T")
+
+current_call: contextvars.ContextVar[PacedCall | None] = carried("genai_nb_paced_call")
+
+
+class Pace:
+    """What one run has learnt about the provider behind one function."""
+
+    def __init__(self, kind: str, *, counts_from_start: bool = False) -> None:
+        self.kind = kind
+        self.limiter = Limiter()
+        self.is_shared = False
+        self.counts = counts_from_start
+        """Whether calls take a place before they start. Most scorers call no provider, and need not pay for one."""
+
+    def run(self, function: Callable[[], T], stopped: threading.Event) -> T:
+        """Call `function`, again and again for as long as it raises a rate limit that is worth waiting for."""
+        with PacedCall(self, stopped) as call:
+            while True:
+                try:
+                    return function()
+                except Exception as error:
+                    if not call.wait_to_retry(error):
+                        raise
+
+
+class PacedCall:
+    """Holds a place for one row's call and its retries. The wait comes first, so it is no part of an app's latency."""
+
+    def __init__(self, pace: Pace, stopped: threading.Event) -> None:
+        self.place = Place(pace.limiter, stopped, pace.kind)
+        self._pace = pace
+        self._last_used: Limiter | None = None
+        self._first_refused = 0.0
+        self._refusals = 0
+
+    def __enter__(self) -> PacedCall:
+        if "openai" in sys.modules:
+            _overhear_openai()
+        if self._pace.counts:
+            self.place.take()
+        self._token = current_call.set(self)
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        current_call.reset(self._token)
+        self.place.__exit__(error_type)
+
+    def wait_to_retry(self, error: BaseException) -> bool:
+        """If `error` is a rate limit, wait for another try and return True. Raises `StopRun` if it never lifts."""
+        if (delay := errors.rate_limit_delay(error)) is None:
+            return False
+        self.refused(delay)
+        self._first_refused = self._first_refused or time.monotonic()
+        last_success = self.place.limiter.last_success
+        if not errors.worth_waiting(delay, self._first_refused, last_success, errors.message_of(error)):
+            return False
+        self._refusals += 1
+        waiting.sleep(errors.backoff(self._refusals, delay), self.place.stopped)
+        if self.place.stopped.is_set():
+            raise Stopped
+        self.place.take()
+        return True
+
+    def sends_to(self, limiter: Limiter, is_main: bool = True) -> None:
+        """A request is about to go out. After a refusal, it waits for its turn, unless that would block a loop."""
+        self._last_used = limiter
+        if is_main and not self._pace.is_shared:
+            self._pace.limiter, self._pace.is_shared = limiter, True
+        if limiter is self._pace.limiter:
+            self.place.move_to(limiter)
+        self.place.take(wait=asyncio._get_running_loop() is None)
+
+    def refused(self, delay: float) -> None:
+        """Of the models that the code calls, the one that refuses sets its pace."""
+        if self._last_used is not None:
+            self._pace.limiter, self._pace.is_shared = self._last_used, True
+            self.place.move_to(self._last_used)
+        self._pace.counts = True
+        self.place.give_up(refused_for=delay)
+
+
+def ongoing_call() -> PacedCall | None:
+    """The call that this code runs under. A thread that it leaves behind belongs to none."""
+    call = current_call.get()
+    return None if call is None or call.place.closed else call
+
+
+@functools.cache
+def _overhear_openai() -> None:
+    from openai._base_client import BaseClient
+
+    build_request: Callable[..., Any] = BaseClient._build_request
+    should_retry: Callable[..., bool] = BaseClient._should_retry
+
+    @functools.wraps(build_request)
+    def building(client: Any, options: Any, **settings: Any) -> Any:
+        if (call := ongoing_call()) and isinstance(options.json_data, Mapping) and "model" in options.json_data:
+            link = links.to(str(client.base_url), str(options.json_data["model"]))
+            call.sends_to(link.limiter, is_main=not options.url.endswith("/embeddings"))
+        return build_request(client, options, **settings)
+
+    @functools.wraps(should_retry)
+    def retrying(client: Any, response: Any) -> bool:
+        retries = should_retry(client, response)
+        if retries and response.status_code == 429 and (call := ongoing_call()):
+            call.refused(errors.delay_in(response.headers) or errors.DEFAULT_DELAY)
+        return retries
+
+    BaseClient._build_request = building  # type: ignore[method-assign,assignment]
+    BaseClient._should_retry = retrying  # type: ignore[method-assign,assignment]

@@ -1,0 +1,49 @@
+"""What a pool and the provider layer tell each other about the task that a worker thread is running."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+
+@dataclass(slots=True, eq=False)
+class Shift:
+    """One worker thread's state. Time spent waiting for a provider's leave does not count against a timeout."""
+
+    backlog: Callable[[], int]
+    """About how many tasks the run has left."""
+    excused: float = 0.0
+    """Seconds of the current task's waits that are over."""
+    waiting: bool = False
+    queued: bool = False
+    """It waits behind other calls, which shows that more threads would not help."""
+
+
+class _Thread(threading.local):
+    shift: Shift | None = None
+
+
+this_thread = _Thread()
+
+
+@contextlib.contextmanager
+def excused(*, queued: bool = False) -> Iterator[None]:
+    """Mark a wait that is not the task's own doing."""
+    if (shift := this_thread.shift) is None:
+        yield
+        return
+    started, shift.waiting, shift.queued = time.monotonic(), True, queued
+    try:
+        yield
+    finally:
+        shift.excused += time.monotonic() - started
+        shift.waiting = shift.queued = False
+
+
+def sleep(seconds: float, stopped: threading.Event) -> None:
+    """Wait before another try, or until the run stops."""
+    with excused():
+        stopped.wait(seconds)

@@ -1,0 +1,79 @@
+"""Times evaluations on default settings against providers with different limits.
+
+    python -m tests.benchmarks.provider [part of a case's name ...]
+
+Each row is one app call through the app's own OpenAI client, and two judge calls. `limit` is the least time that the
+provider allows. The provider runs in a process of its own, so that it does not compete for the interpreter.
+"""
+
+import multiprocessing
+import os
+import random
+import sys
+import tempfile
+import time
+
+from tests.provider import KEY, Provider
+
+CASES = {
+    "64 slots, 0.2 s": {"rows": 600, "slots": 64, "latency": 0.2},
+    "64 slots, 0.2 s varying": {"rows": 600, "slots": 64, "latency": 0.2, "spread": 0.5},
+    "100 slots, 1 s varying": {"rows": 800, "slots": 100, "latency": 1.0, "spread": 0.5},
+    "32 slots, 0.5 s": {"rows": 300, "slots": 32, "latency": 0.5},
+    "8 slots, 0.05 s": {"rows": 400, "slots": 8, "latency": 0.05},
+    "8 slots, 0.05 s, 10% errors": {"rows": 2000, "slots": 8, "latency": 0.05, "error_share": 0.1},
+    "50 requests a second, 0.2 s": {"rows": 400, "per_second": 50, "latency": 0.2},
+    "1 slot that queues, 0.05 s": {"rows": 60, "slots": 1, "queue": True, "latency": 0.05},
+    "16 slots that queue, 0.2 s varying": {"rows": 300, "slots": 16, "queue": True, "latency": 0.2, "spread": 0.5},
+}
+
+
+def serve(pipe, latency, spread=0.0, **limits):
+    dice = random.Random(0)
+
+    def seconds(request):
+        return latency * dice.lognormvariate(-(spread**2) / 2, spread)
+
+    with Provider(latency=seconds, retry_after=1, **limits) as provider:
+        pipe.send(provider.url)
+        pipe.recv()
+        pipe.send((provider.count(429) / len(provider.requests), provider.peak))
+
+
+def measure(rows, **settings):
+    import openai
+
+    import genai_nb as gn
+    from genai_nb.genai.scorers import Correctness, RelevanceToQuery
+
+    ours, theirs = multiprocessing.Pipe()
+    server = multiprocessing.get_context("spawn").Process(target=serve, args=(theirs,), kwargs=settings, daemon=True)
+    server.start()
+    os.environ.update(OPENAI_BASE_URL=ours.recv(), OPENAI_API_KEY=KEY)
+    client = openai.OpenAI(max_retries=8 if "error_share" in settings else openai.DEFAULT_MAX_RETRIES)
+
+    def app(question):
+        reply = client.chat.completions.create(model="m", messages=[{"role": "user", "content": question}])
+        return reply.choices[0].message.content
+
+    data = [{"inputs": {"question": f"Q{n}?"}, "expectations": {"expected_response": "Paris"}} for n in range(rows)]
+    with tempfile.TemporaryDirectory() as folder:
+        gn.set_tracking_uri(f"sqlite:///{folder}/store.db")
+        started, cpu_started = time.perf_counter(), time.process_time()
+        result = gn.evaluate(data, [Correctness(model="openai:/m"), RelevanceToQuery(model="openai:/m")], app)
+        seconds, cpu = time.perf_counter() - started, time.process_time() - cpu_started
+        scored = result.result_df[["correctness/value", "relevance_to_query/value"]].notna().all(axis=1).sum()
+    ours.send("done")
+    refused, peak = ours.recv()
+    per_second = settings.get("per_second") or settings["slots"] / settings["latency"]
+    limit = (3 * rows - settings.get("per_second", 0)) / per_second
+    return (
+        f"{seconds:5.1f} s, {seconds / limit:.2f}x the limit, {cpu:4.1f} s CPU, {refused:5.1%} refused, "
+        f"peak {peak}, {scored}/{rows} rows scored"
+    )
+
+
+if __name__ == "__main__":
+    for name, case in CASES.items():
+        if any(part in name for part in sys.argv[1:] or [""]):
+            print(f"{name:36}{measure(**case)}", flush=True)

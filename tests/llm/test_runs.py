@@ -1,0 +1,188 @@
+"""Whole evaluations against a provider that limits, fails and charges."""
+
+import asyncio
+import threading
+import time
+
+import openai
+import pytest
+import ratelimit
+
+import genai_nb as gn
+from genai_nb.exceptions import StopRun
+from genai_nb.genai.scorers import RelevanceToQuery, Safety
+from genai_nb.llm import controller, errors
+from tests.provider import TEXT, Error
+
+RATE_LIMIT = Error(429, headers={"retry-after-ms": "10"})
+
+
+def rows(count, answered=False):
+    return [{"inputs": {"question": f"Q{n}?"}} | ({"outputs": f"A{n}"} if answered else {}) for n in range(count)]
+
+
+def chat_with(client, question):
+    return client.chat.completions.create(model="gpt-4.1-mini", messages=[{"role": "user", "content": question}])
+
+
+def app_of(**settings):
+    client = openai.OpenAI(**settings)
+    return lambda question: chat_with(client, question).choices[0].message.content
+
+
+def counts(result, name):
+    return result.summary.loc[name, ["n", "errors", "app_errors"]].tolist()
+
+
+@gn.scorer
+def answered(outputs):
+    return bool(outputs)
+
+
+def test_eight_slots_and_a_tenth_of_calls_failing_lose_no_row_and_a_second_run_is_free(provider):
+    provider.slots, provider.latency, provider.error_share = 8, 0.01, 0.1
+    first = gn.evaluate(rows(2000, answered=True), [Safety()])
+    assert counts(first, "safety") == [2000, 0, 0]
+    assert provider.count(200) == 2000 and provider.count(500) > 100
+    assert provider.count(429) < 0.05 * len(provider.requests)
+
+    provider.requests.clear()
+    assert gn.evaluate(rows(2000, answered=True), [Safety()]).metrics == first.metrics
+    assert provider.requests == []
+
+
+def test_each_repeat_is_judged_and_cached_apart(provider):
+    for _ in range(2):
+        gn.evaluate(rows(3, answered=True), [Safety()], repeats=5)
+        assert len(provider.requests) == 15
+
+
+@pytest.mark.parametrize("sdk_retries", [0, 2])
+def test_a_spell_of_rate_limits_costs_no_row_and_leaves_one_trace_for_each(provider, sdk_retries):
+    provider.script(*[RATE_LIMIT] * 12, *[None] * 12, *[RATE_LIMIT] * 12)
+    result = gn.evaluate(rows(20), [RelevanceToQuery()], app_of(max_retries=sdk_retries))
+    assert counts(result, "relevance_to_query") == [20, 0, 0]
+    assert provider.count(429) == 24
+    assert [trace.info.state for trace in gn.search_traces(return_type="list")] == ["OK"] * 20
+
+
+@pytest.mark.parametrize("kind", ["sync", "async", "to_predict_fn"])
+def test_an_app_and_its_judges_share_the_providers_slots(provider, kind):
+    provider.slots, provider.latency = 5, 0.03
+    client = openai.AsyncOpenAI()
+
+    async def waits(question):
+        return (await chat_with(client, question)).choices[0].message.content
+
+    app = {"sync": app_of(), "async": waits, "to_predict_fn": gn.genai.to_predict_fn("openai:/gpt-4.1-mini")}[kind]
+    result = gn.evaluate(rows(200), [RelevanceToQuery()], app)
+    assert counts(result, "relevance_to_query") == [200, 0, 0]
+    assert 0 < provider.count(429) < 40
+
+
+def test_one_slot_is_enough_for_an_app_that_calls_a_judge(provider):
+    provider.slots, provider.latency = 1, 0.005
+    answer = app_of()
+
+    def guarded(question):
+        return gn.genai.judges.is_safe(content=answer(question)).value
+
+    assert counts(gn.evaluate(rows(20), [RelevanceToQuery()], guarded), "relevance_to_query") == [20, 0, 0]
+
+
+def test_a_scorer_with_its_own_client_is_paced_and_retried(provider):
+    provider.slots, provider.latency = 3, 0.02
+    ask = app_of(max_retries=0)
+
+    @gn.scorer
+    def own(outputs):
+        return ask(outputs) == TEXT
+
+    assert counts(gn.evaluate(rows(200, answered=True), [own]), "own") == [200, 0, 0]
+    assert 0 < provider.count(429) < 30
+
+
+def test_an_app_is_retried_for_nothing_but_a_rate_limit(provider):
+    provider.script(Error(500))
+    result = gn.evaluate(rows(3), [answered], app_of(max_retries=0))
+    assert (counts(result, "answered"), len(provider.requests)) == ([3, 0, 1], 3)
+
+
+def test_what_a_rate_limited_try_cost_is_still_counted(provider):
+    provider.script(None, RATE_LIMIT)
+    ask = app_of(max_retries=0)
+    gn.openai.autolog()
+    try:
+        gn.evaluate(rows(1), [], lambda question: ask(ask(question)))
+    finally:
+        gn.openai.autolog(disable=True)
+    [trace] = gn.search_traces(return_type="list")
+    assert trace.info.token_usage["input_tokens"] == 100 * provider.count(200) == 300
+
+
+@pytest.mark.parametrize("caller", ["app", "judge"])
+def test_a_rate_limit_that_never_lifts_stops_the_run_and_resume_does_the_rest(provider, monkeypatch, caller):
+    provider.script(*[None] * 5)
+    provider.reply = RATE_LIMIT
+    work = (
+        {"data": rows(8), "scorers": [answered], "predict_fn": app_of(max_retries=0)}
+        if caller == "app"
+        else {"data": rows(8, answered=True), "scorers": [Safety(name="answered")]}
+    )
+    with monkeypatch.context() as impatient, pytest.raises(StopRun, match="rate limit"):
+        impatient.setattr(errors, "PATIENCE", 0.5)
+        gn.evaluate(**work, name="cut")
+    provider.reply = None
+    assert counts(gn.evaluate(**work, resume=gn.load_result("cut").run_id), "answered") == [8, 0, 0]
+    assert provider.count(200) == 8
+
+
+def test_a_wrong_key_stops_the_run_after_the_first_failures(provider):
+    provider.reply = Error(401, "Incorrect API key provided.")
+    with pytest.raises(StopRun, match=r"(?s)Incorrect API key.*OPENAI_API_KEY.*resume="):
+        gn.evaluate(rows(500, answered=True), [Safety()])
+    assert len(provider.requests) <= controller.START
+
+
+def test_waiting_out_a_rate_limit_is_no_timeout(provider):
+    gn.genai.judges.is_safe(content="Loads the SDK and the prices.")
+    provider.script(Error(429, headers={"retry-after": "2.5"}))
+    assert counts(gn.evaluate(rows(1, answered=True), [Safety(timeout=2)]), "safety") == [1, 0, 0]
+
+
+def test_a_predict_fn_wrapped_with_the_ratelimit_package(provider):
+    predict = gn.genai.to_predict_fn("endpoints:/gpt-4.1-mini")
+    limited = ratelimit.limits(calls=4, period=0.2)(lambda *args, **kwargs: predict(*args, **kwargs))
+    data = [{"inputs": {"messages": [{"role": "user", "content": f"Q{n}?"}]}} for n in range(10)]
+    for app in (ratelimit.sleep_and_retry(limited), limited):
+        assert counts(gn.evaluate(data, [answered], app), "answered") == [10, 0, 0]
+    assert len(provider.requests) == 20
+
+
+@pytest.mark.parametrize(("max_workers", "least", "most"), [(None, 9, controller.MOST), (3, 3, 3), (20, 20, 20)])
+def test_the_pool_grows_unless_max_workers_is_given(max_workers, least, most):
+    running, seen, lock = set(), [], threading.Lock()
+
+    def app(question):
+        with lock:
+            running.add(question)
+            seen.append(len(running))
+        time.sleep(0.2)
+        running.discard(question)
+
+    gn.evaluate(rows(3 * max_workers if max_workers else 100), [], app, max_workers=max_workers)
+    assert least <= max(seen) <= most
+
+
+def test_an_async_client_works_across_evaluations_inside_a_running_loop(provider):
+    async def notebook():
+        client = openai.AsyncOpenAI()
+        await chat_with(client, "Warm up")
+        judge = Safety(client=client)
+        results = [await gn.aevaluate(rows(3, answered=True), [judge], cache=False) for _ in range(2)]
+        await chat_with(client, "Still works")
+        await client.close()
+        return results
+
+    assert [counts(result, "safety") for result in asyncio.run(notebook())] == [[3, 0, 0]] * 2
+    assert len(provider.requests) == 8
