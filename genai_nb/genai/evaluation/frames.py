@@ -24,8 +24,8 @@ _USAGE = {"calls": "Int64", "cached_calls": "Int64", "input_tokens": "Int64", "o
 def summary_frame(scores: Iterable[ScoreSummary]) -> pd.DataFrame:
     import pandas as pd
 
-    rows = {score.name: [getattr(score, column) for column in (*_MEANS, *_COUNTS)] for score in scores}
-    frame = pd.DataFrame(rows.values(), index=pd.Index(list(rows), name="score"), columns=[*_MEANS, *_COUNTS])
+    rows = [[getattr(score, column) for column in ("name", *_MEANS, *_COUNTS)] for score in scores]
+    frame = pd.DataFrame(rows, columns=["score", *_MEANS, *_COUNTS]).set_index("score")
     return frame.astype(dict.fromkeys(_MEANS, float) | dict.fromkeys(_COUNTS, int))
 
 

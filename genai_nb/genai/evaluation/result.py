@@ -181,6 +181,15 @@ class EvaluationResult(presenter.Displayable):
         with stores.using(self.store):
             return plan_rescore(self, scorers, max_workers, max_cost, cache).start()
 
+    def slices(self, by: str, score: str | None = None) -> pd.DataFrame:
+        """`summary` for each value of a tag or an input field, such as "topic" or "inputs.user.plan".
+
+        The worst slice comes first, going by the first score, or by `score` alone. Rows without the field are "(none)".
+        """
+        from genai_nb.genai.evaluation import slices
+
+        return slices.frame(self, by, score)
+
     def plot(self, kind: str | None = None, **options: Any) -> Any:
         """A plotly figure of the scores."""
         return presenter.current().plot(self, kind, **options)
