@@ -2,15 +2,48 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from genai_nb.entities.encoding import dumps
+from genai_nb.entities.encoding import dumps, loads
 from genai_nb.entities.scores import ScoreSummary
 from genai_nb.store.database import Store
 from genai_nb.store.filters import Sql, case_blind_glob, join
-from genai_nb.store.sql import scalar
+from genai_nb.store.sql import IN_LIST, scalar
 
 _CELL = "FROM cells c WHERE c.score = (SELECT id FROM run_scores WHERE run = ? AND name = ?)"
+_FIELD_TEXT = "iif(type IN ('true', 'false', 'null'), type, CAST(value AS TEXT))"
+_INPUTS = "(SELECT inputs FROM spans WHERE trace = r.trace AND parent_id IS NULL)"
+_SAMPLE = 200
+
+TRACE_ORDERS = {
+    "request": Sql("t.request_preview COLLATE NOCASE"),
+    "response": Sql("t.response_preview COLLATE NOCASE"),
+    "time": Sql("t.start_ms"),
+    "duration": Sql("t.duration_ms"),
+}
+FAILED = Sql("t.state = 'ERROR'")
+CRASHED = Sql("r.error NOT NULL")
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    """The rows that a table pages through, each known by an integer."""
+
+    key: str
+    source: str
+    where: Sql
+    order: Sql
+
+    def count(self, store: Store) -> int:
+        with store.read() as db:
+            return scalar(db, f"SELECT count(*) FROM {self.source} WHERE {self.where.text}", *self.where.parameters)
+
+    def first(self, store: Store, limit: int) -> list[int]:
+        sql = f"SELECT {self.key} FROM {self.source} WHERE {self.where.text} ORDER BY {self.order.text} LIMIT ?"
+        with store.read() as db:
+            return [key for (key,) in db.execute(sql, (*self.where.parameters, *self.order.parameters, limit))]
 
 
 def containing(text: str) -> Sql:
@@ -47,16 +80,88 @@ def by_score(run: int, name: str) -> Sql:
     return Sql(f"(SELECT coalesce(c.number, c.value) {_CELL} AND c.position = r.position)", [run, name])
 
 
-def run_page(
-    store: Store, run: int, conditions: Sequence[Sql], sort: Sql | None, descending: bool, offset: int, limit: int
-) -> tuple[int, list[int]]:
-    """How many rows `r` of the run, with their traces `t`, meet the conditions, and the positions on one page."""
-    where = join("AND", [Sql("r.run = ?", [run]), *conditions])
-    rows = f"FROM run_rows r LEFT JOIN traces t ON t.id = r.trace WHERE {where.text}"
-    order = f"{sort.text} {'DESC' if descending else 'ASC'} NULLS LAST, r.position" if sort else "r.position"
+def flaky(run: int, score: ScoreSummary, repeats: int) -> Sql:
+    """Every call of the rows whose repeats disagree on a score."""
+    grade = "c.number" if score.kind == "number" else "coalesce(c.passed, c.number)"
+    if score.counts_app_errors and score.kind == "pass_fail":
+        grade = f"iif(c.state = 'app_error', {int(score.greater_is_better is False)}, {grade})"
+    rows = f"SELECT c.position / {int(repeats)} {_CELL} GROUP BY 1 HAVING min({grade}) < max({grade})"
+    return Sql(f"r.position / {int(repeats)} IN ({rows})", [run, score.name])
+
+
+def with_label(run: int, name: str, label: str) -> Sql:
+    """Rows `r` on which a score has this text, or this JSON, as its value."""
+    return Sql(f"r.position IN (SELECT c.position {_CELL} AND c.value IN (?, ?))", [run, name, dumps(label), label])
+
+
+def known_outcome(store: Store, run: int, name: str, value: object) -> bool | None:
+    """What the scorer's `pass_if` made of this value on any row; None if no row has it."""
     with store.read() as db:
-        page = db.execute(
-            f"SELECT r.position {rows} ORDER BY {order} LIMIT ? OFFSET ?",
-            (*where.parameters, *(sort.parameters if sort else ()), limit, offset),
-        )
-        return scalar(db, f"SELECT count(*) {rows}", *where.parameters), [position for (position,) in page]
+        passed = scalar(db, f"SELECT c.passed {_CELL} AND c.value = ?", run, name, dumps(value))
+    return None if passed is None else bool(passed)
+
+
+def with_field(field: str, value: str | None) -> Sql:
+    """Rows `r` in one slice; see `groups`."""
+    text, parameters = _field(field)
+    return Sql(f"{text} IS ?", [*parameters, value])
+
+
+def among(trace_ids: Sequence[str]) -> Sql:
+    return Sql(f"t.trace_id {IN_LIST}", [dumps(trace_ids)])
+
+
+def of_run(run: int, conditions: Sequence[Sql], sort: Sql | None, descending: bool) -> Listing:
+    """The positions of the rows `r`, with their traces `t`, that meet the conditions."""
+    where = join("AND", [Sql("r.run = ?", [run]), *conditions])
+    # SQLite leaves out a left join that nothing reads, but not in a count.
+    reads_traces = any(re.search(r"\bt\.", part.text) for part in (where, sort) if part)
+    source = "run_rows r CROSS JOIN traces t ON t.id = r.trace" if reads_traces else "run_rows r"
+    return Listing("r.position", source, where, _order(sort, descending, "r.position"))
+
+
+def of_traces(conditions: Sequence[Sql], sort: Sql | None, descending: bool) -> Listing:
+    """The keys of the traces `t` that meet the conditions, newest first unless sorted otherwise."""
+    return Listing("t.id", "traces t", join("AND", conditions), _order(sort, descending, "t.start_ms DESC, t.id DESC"))
+
+
+def trace_ids(store: Store, keys: Sequence[int], run: int | None = None) -> list[str]:
+    """The ids of the traces with these keys or, given a run, at these positions of it."""
+    key = "value" if run is None else f"(SELECT trace FROM run_rows WHERE run = {int(run)} AND position = value)"
+    with store.read() as db:
+        sql = f"SELECT trace_id FROM json_each(?) AS k CROSS JOIN traces t ON t.id = {key}"
+        return [trace_id for (trace_id,) in db.execute(sql, [dumps(keys)])]
+
+
+def fields(store: Store, run: int) -> list[str]:
+    """What a run can be sliced by, going by its first rows: `tags.<key>` and `inputs.<key>`."""
+    with store.read() as db:
+        sample = f"(SELECT tags, trace FROM run_rows WHERE run = ? LIMIT {_SAMPLE}) AS r"
+        return [
+            f"{group}.{key}"
+            for group, column in (("tags", "r.tags"), ("inputs", _INPUTS))
+            for (key,) in db.execute(
+                f"SELECT DISTINCT key FROM {sample}, json_each({column}) WHERE typeof(key) = 'text'", [run]
+            )
+        ]
+
+
+def groups(store: Store, run: int, field: str) -> dict[str | None, list[int]]:
+    """The run's positions by the text of a field such as `tags.topic`. Rows that lack it come under None."""
+    text, parameters = _field(field)
+    with store.read() as db:
+        sql = f"SELECT {text}, json_group_array(position) FROM run_rows r WHERE run = ? GROUP BY 1"
+        return {value: loads(positions) for value, positions in db.execute(sql, (*parameters, run))}
+
+
+def _field(field: str) -> Sql:
+    group, _, key = field.partition(".")
+    return Sql(
+        f"(SELECT {_FIELD_TEXT} FROM json_each({'r.tags' if group == 'tags' else _INPUTS}) WHERE key = ?)", [key]
+    )
+
+
+def _order(sort: Sql | None, descending: bool, ties: str) -> Sql:
+    if sort is None:
+        return Sql(ties)
+    return Sql(f"{sort.text} {'DESC' if descending else 'ASC'} NULLS LAST, {ties}", sort.parameters)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from genai_nb.entities import Assessment, Span, Trace, keys
+from genai_nb.entities import Assessment, AssessmentSource, Span, Trace, keys
 from genai_nb.exceptions import InvalidInput
 from genai_nb.stats.grades import as_number
 from genai_nb.views import edits, typed_values, verdicts
@@ -85,6 +85,7 @@ class AssessmentPanel(View):
             "badge": lambda item: verdicts.of_feedback(item, self.grade),
             "earlier": lambda item: edits.replaced_by(item, self.items),
             "is_mine": edits.is_mine,
+            "by_itself": lambda item: item.source == AssessmentSource("CODE", item.name),
             "exchange": _exchange,
             "Content": Content,
             "kinds": typed_values.KINDS,

@@ -14,6 +14,7 @@ _STATIC = Path(__file__).with_name("static")
 _FIRST = ("base.css", "controls.css", "table.css")
 # MathJax would read "$5 and $10" as a formula.
 ROOT_CLASSES = "gn tex2jax_ignore mathjax_ignore"
+NO_OUTPUT = {"text/html": "<span></span>", "text/plain": ""}
 # The widget that follows a static twin has no model in a reopened notebook; its error message says nothing of use.
 _HIDE_DEAD_WIDGET = (
     ".jp-OutputArea-child:has([data-gn-twin])+.jp-OutputArea-child:has(>.jupyter-widgets):not(:has(.gn-live))"

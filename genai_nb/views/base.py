@@ -11,6 +11,7 @@ from typing import Any, ClassVar, TypeVar
 from markupsafe import Markup
 
 from genai_nb.exceptions import InvalidInput
+from genai_nb.store import Store
 from genai_nb.views import assets, templating
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -46,6 +47,8 @@ class View:
     """
 
     template: ClassVar[str]
+    store: Store | None = None
+    """The store that the subject came from, if it knows; otherwise the one that is current when the view opens."""
 
     @property
     def id(self) -> str:

@@ -101,7 +101,7 @@ def _add_block(turn: Turn, block: Any) -> None:
 
 def _call(item: dict[str, Any]) -> ToolCall:
     function = item["function"] if isinstance(item.get("function"), dict) else item
-    arguments = next((function[name] for name in ("arguments", "input", "args") if name in function), {})
+    arguments: Any = next((function[name] for name in ("arguments", "input", "args") if name in function), {})
     call = ToolCall(str(item.get("call_id") or item.get("id") or ""), str(function.get("name") or "tool"), arguments)
     if isinstance(arguments, str):
         try:

@@ -95,7 +95,7 @@ def set_expectation(trace_ids: Sequence[str], name: str, value: Any, span_id: st
         assessments.log_expectation(trace_id=trace_id, name=name, value=value, span_id=span_id, source=me)
         for trace_id in trace_ids
     ]
-    return _undoing(made[0], lambda: [_delete(item) for item in made])
+    return _undoing(made[0], lambda: _delete(*made))
 
 
 def remove(item: Assessment, twins: Sequence[str] = ()) -> Undo:
@@ -106,8 +106,7 @@ def remove(item: Assessment, twins: Sequence[str] = ()) -> Undo:
         key = (item.kind, item.name, item.span_id)
         gone += replaced_by(item, everything)
         gone += [other for other in everything if (other.kind, other.name, other.span_id) == key and other not in gone]
-    for one in gone:
-        _delete(one)
+    _delete(*gone)
     return _undoing(item, lambda: [assessments.restore_assessment(*_ids(one)) for one in reversed(gone)])
 
 
@@ -134,8 +133,9 @@ def _standing(items: Sequence[Assessment], name: str) -> dict[object, Assessment
     }
 
 
-def _delete(item: Assessment) -> None:
-    assessments.delete_assessment(*_ids(item))
+def _delete(*items: Assessment) -> None:
+    for item in items:
+        assessments.delete_assessment(*_ids(item))
 
 
 def _ids(item: Assessment) -> tuple[str, str]:

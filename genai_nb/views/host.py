@@ -27,7 +27,7 @@ class Host:
 
     def __init__(self, view: View) -> None:
         self.view = view
-        self.store = store.current()
+        self.store = view.store or store.current()
         self.stale = False
         """Set it when the store has changed; the next frame reads afresh."""
         self._lock = threading.RLock()

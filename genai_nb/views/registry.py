@@ -12,7 +12,7 @@ from genai_nb.views.base import View
 VIEWS = {
     "genai_nb.entities.trace.Trace": "genai_nb.views.trace:TraceView",
     "genai_nb.entities.trace.TraceList": "genai_nb.views.trace_table:TraceTable",
-    "genai_nb.genai.evaluation.job.EvaluationJob": "genai_nb.views.job:JobView",
+    "genai_nb.genai.evaluation.job.EvaluationJob": "genai_nb.views.run_table:RunTable",
     "genai_nb.genai.evaluation.result.EvaluationResult": "genai_nb.views.run_table:RunTable",
 }
 

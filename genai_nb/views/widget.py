@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
+import zlib
 from typing import Any
 
 import anywidget
@@ -16,6 +17,8 @@ from genai_nb.views.host import Host
 from genai_nb.views.registry import view_of
 
 _WIDGET = "application/vnd.jupyter.widget-view+json"
+_REST = 9
+"""A ticking view rests this many times as long as it takes to draw, which leaves the CPU to the job."""
 
 
 def show(subject: object, **options: Any) -> ViewWidget:
@@ -31,7 +34,8 @@ class ViewWidget(anywidget.AnyWidget):
     """A live view. `gn.show` makes one."""
 
     _esm = assets.script()
-    _css = assets.stylesheet()
+    # Styles and frames travel compressed, because a notebook that saves its widgets keeps a copy for each one.
+    _styles = traitlets.Bytes(zlib.compress(assets.stylesheet().encode())).tag(sync=True)
     _frame = traitlets.Dict().tag(sync=True)
     # Only a widget that is on a screen answers this by asking for a frame, so cleared outputs cost nothing.
     _stale = traitlets.Bool(False).tag(sync=True)
@@ -40,7 +44,8 @@ class ViewWidget(anywidget.AnyWidget):
     def __init__(self, view: View) -> None:
         self._host = Host(view)
         self._ticking = False
-        super().__init__(_frame=self._host.frame(), _twin=f"{time.time_ns():x}", layout={"width": "100%"})
+        self._sending = threading.Lock()
+        super().__init__(_frame=_packed(self._host.frame()), _twin=f"{time.time_ns():x}", layout={"width": "100%"})
         self.on_msg(self._answer)
         self._unsubscribe = self._host.store.subscribe(self._mark_stale)
         self._keep_ticking()
@@ -63,7 +68,7 @@ class ViewWidget(anywidget.AnyWidget):
         return self._host.read(lambda: self.view.rows)
 
     def close(self) -> None:
-        if unsubscribe := vars(self).pop("_unsubscribe", None):
+        if unsubscribe := self.__dict__.pop("_unsubscribe", None):
             unsubscribe()
         super().close()
 
@@ -83,11 +88,11 @@ class ViewWidget(anywidget.AnyWidget):
         bundle = self._repr_mimebundle_()
         widget = bundle.pop(_WIDGET)
         display(bundle | {"text/html": assets.twin(bundle["text/html"], self._twin)}, raw=True)
-        display({_WIDGET: widget, "text/html": "<span></span>", "text/plain": ""}, raw=True)
+        display({_WIDGET: widget} | assets.NO_OUTPUT, raw=True)
 
     def _answer(self, _widget: object, request: Any, _buffers: object) -> None:
-        with self.hold_sync():
-            self._frame = self._host.handle(request)
+        with self._sending, self.hold_sync():
+            self._frame = _packed(self._host.handle(request))
             self._stale = self._host.stale
         self._keep_ticking()
 
@@ -102,8 +107,16 @@ class ViewWidget(anywidget.AnyWidget):
 
     def _tick(self) -> None:
         """Push frames from a thread, so that a job's view moves while the kernel runs other cells."""
-        while self.comm is not None and (seconds := self.view.tick):
+        seconds = self.view.tick
+        while seconds and self.comm is not None:
             time.sleep(seconds)
-            self._host.stale = True
-            self._frame = self._host.frame()
+            started, seconds = time.monotonic(), self.view.tick  # asked first, so that the last frame is the final one
+            with self._sending:
+                self._host.stale = True
+                self._frame = _packed(self._host.frame())
+            seconds = seconds and max(seconds, _REST * (time.monotonic() - started))
         self._ticking = False
+
+
+def _packed(frame: dict[str, Any]) -> dict[str, Any]:
+    return frame | {"html": zlib.compress(frame["html"].encode(errors="replace"))}

@@ -1,7 +1,9 @@
 """Traces and runs to look at: a small support agent, in English and in Chinese."""
 
+import itertools
+
 import genai_nb as gn
-from genai_nb.entities import AssessmentSource, keys
+from genai_nb.entities import AssessmentSource, Feedback, keys
 
 JUDGE = AssessmentSource("LLM_JUDGE", "openai:/judge")
 HOSTILE = (
@@ -116,3 +118,72 @@ def hostile_trace():
     gn.log_feedback(trace_id=span.trace_id, name=HOSTILE, value=HOSTILE, rationale=HOSTILE, source=source)
     gn.log_expectation(trace_id=span.trace_id, name=HOSTILE, value=[HOSTILE])
     return gn.get_trace(span.trace_id)
+
+
+CASES = {
+    "en": [
+        ("refunds", "How long does a refund take?", "Three working days", "Refunds take five working days."),
+        ("refunds", "Can I get a refund on a gift card?", "No", "No, gift cards cannot be refunded."),
+        ("shipping", "Do you ship to Iceland, and what does it cost?", "$12", "Yes, we ship to Iceland for **$12**."),
+        ("account", "I forgot my password and no reset email has come", "spam", "Please look in your spam folder."),
+        ("shipping", "Where is order A-1042?", "delivered", "It was delivered on Monday at 14:05."),
+        ("refunds", "Who pays for the return of a broken item?", "We do", "The customer pays for all returns."),
+        ("account", "Delete my account", "Settings", None),
+    ],
+    "zh": [
+        ("退款", "退款需要多久才能到账？", "三个工作日", "退款需要五个工作日，会原路退回到您的银行卡。"),
+        ("退款", "礼品卡可以退款吗？", "不可以", "不可以，礼品卡一经售出不能退款。"),
+        ("物流", "你们发货到冰岛吗？运费是多少？", "80元", "可以发货到冰岛，运费为80元。"),
+        ("账户", "我忘记了密码，也没有收到重置邮件", "垃圾邮件", "请查看您的垃圾邮件文件夹。"),
+        ("物流", "订单 A-1042 到哪里了？", "已送达", "您的订单已送达，签收时间是周一下午。"),
+        ("退款", "商品损坏时，退货运费由谁承担？", "商家", "所有退货的运费都由顾客承担。"),
+        ("账户", "注销我的账户", "设置", None),
+    ],
+}
+
+
+@gn.scorer
+def correctness(outputs, expectations):
+    expected = expectations["expected_response"]
+    right = expected.lower() in outputs.lower()
+    rationale = f"The answer {'gives' if right else 'does not give'} the expected fact: {expected}."
+    exchange = {keys.JUDGE_PROMPT: f"Does this say {expected}? {outputs}", keys.JUDGE_REPLY: f"verdict: {right}"}
+    return Feedback(value="yes" if right else "no", rationale=rationale, source=JUDGE, metadata=exchange)
+
+
+@gn.scorer
+def concise(inputs, outputs):
+    if "A-1042" in inputs["question"]:
+        raise TimeoutError("The judge did not answer")
+    return None if "$" in outputs or "元" in outputs else len(outputs.encode()) < 50
+
+
+@gn.scorer
+def length(outputs):
+    return len(outputs)
+
+
+@gn.scorer
+def tone(outputs):
+    return "apologetic" if outputs.startswith(("No", "不")) else "neutral"
+
+
+def support_run(language="en", rows=42, scorers=(correctness, concise, length, tone), **options):
+    """Of every seven rows, four are right, two are wrong and on one the app crashes."""
+    cases = CASES[language]
+    answers = {question: answer for _, question, _, answer in cases}
+
+    def support_agent(question, ticket):
+        if answers[question] is None:
+            raise ConnectionError("The account service is down")
+        return answers[question]
+
+    data = [
+        {
+            "inputs": {"question": question, "ticket": ticket},
+            "expectations": {"expected_response": expected},
+            "tags": {"topic": topic},
+        }
+        for ticket, (topic, question, expected, _) in zip(range(rows), itertools.cycle(cases))
+    ]
+    return gn.evaluate(data, list(scorers), support_agent, **{"name": "baseline", "model_id": "v1"} | options)

@@ -49,7 +49,7 @@ export function mount(element, send) {
   function giveUp(entry) {
     entry.late = true;
     typeahead = [];
-    report(entry.source, "failed", entry.source.dataset.slow ?? NO_ANSWER);
+    report(entry.source, "failed", NO_ANSWER);
   }
 
   // Says how a request stands: inside its form if it has one, else in the bar under the view.

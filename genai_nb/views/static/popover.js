@@ -18,9 +18,11 @@ export function createPopover(root) {
     if (!anchor) return;
     const at = anchor.getBoundingClientRect();
     const [width, height] = [box.offsetWidth, box.offsetHeight];
-    const top = at.bottom + height + 12 < innerHeight ? at.bottom + 4 : at.top - height - 4;
-    box.style.top = `${Math.max(8, top)}px`;
-    box.style.left = `${Math.max(8, Math.min(at.left, innerWidth - width - 8))}px`;
+    // In a table it goes beside the verdict, which leaves the pointer free to run down the column.
+    const beside = anchor.closest("td") && [at.right + 6, at.left - width - 6].find((x) => x > 8 && x + width < innerWidth - 8);
+    const below = at.bottom + height + 12 < innerHeight ? at.bottom + 4 : at.top - height - 4;
+    box.style.top = `${Math.max(8, beside ? Math.min(at.top - 10, innerHeight - height - 8) : below)}px`;
+    box.style.left = `${beside || Math.max(8, Math.min(at.left, innerWidth - width - 8))}px`;
   }
 
   function close() {
