@@ -5,6 +5,8 @@ from . import openai as openai
 from . import tracing as tracing
 from . import tracking as tracking
 from .exceptions import MlflowException as MlflowException
+from .genai.comparison.comparison import Comparison as Comparison
+from .genai.comparison.comparison import compare as compare
 from .genai.evaluation.api import aevaluate as aevaluate
 from .genai.evaluation.api import evaluate as evaluate
 from .genai.evaluation.api import start_evaluation as start_evaluation
@@ -13,6 +15,7 @@ from .genai.evaluation.result import EvaluationResult as EvaluationResult
 from .genai.evaluation.result import load_result as load_result
 from .genai.scorers.base import Scorer as Scorer
 from .genai.scorers.base import scorer as scorer
+from .interop.reading import read_rows as read_rows
 from .llm.defaults import set_default_judge as set_default_judge
 from .llm.prices import set_price as set_price
 from .tracing.assessments import delete_assessment as delete_assessment
@@ -58,6 +61,7 @@ from .tracking.runs import set_tag as set_tag
 from .tracking.runs import set_tags as set_tags
 from .tracking.runs import start_run as start_run
 from .tracking.search import search_runs as search_runs
+from .views.browser import ui as ui
 from .views.widget import show as show
 
 __version__: str

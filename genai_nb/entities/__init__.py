@@ -9,7 +9,7 @@ from genai_nb.entities.assessment import (
     Feedback,
 )
 from genai_nb.entities.document import Document
-from genai_nb.entities.run import Experiment, Run, RunData, RunInfo, RunStatus
+from genai_nb.entities.run import Experiment, Run, RunData, RunInfo, RunStatus, ViewType
 from genai_nb.entities.span import LiveSpan, Span, SpanEvent, SpanStatus, SpanStatusCode, SpanType
 from genai_nb.entities.trace import Trace, TraceData, TraceInfo, TraceList, TraceState
 
@@ -37,4 +37,5 @@ __all__ = [
     "TraceInfo",
     "TraceList",
     "TraceState",
+    "ViewType",
 ]

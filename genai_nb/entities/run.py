@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 
 
 @dataclass(slots=True)
@@ -24,6 +24,14 @@ class RunStatus(StrEnum):
     FAILED = "FAILED"
     KILLED = "KILLED"
     """Interrupted, or its process died."""
+
+
+class ViewType(IntEnum):
+    """Which runs a search covers."""
+
+    ACTIVE_ONLY = 1
+    DELETED_ONLY = 2
+    ALL = 3
 
 
 @dataclass(slots=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from genai_nb.entities import Run
+from genai_nb.entities import Run, ViewType
 from genai_nb.entities.encoding import dumps
 from genai_nb.exceptions import InvalidInput
 from genai_nb.store import runs
@@ -28,7 +28,7 @@ def search(
     order_by: Sequence[str] = (),
     limit: int | None = None,
     *,
-    deleted: bool = False,
+    view_type: ViewType = ViewType.ACTIVE_ONLY,
 ) -> list[Run]:
     """The matching runs; newest first, unless ordered otherwise."""
     where = compile_filter(filter_string, _translate)
@@ -37,11 +37,12 @@ def search(
     runs.catch_up(store)
     with store.read() as db:
         rows = db.execute(
-            f"SELECT r.id FROM runs r WHERE r.experiment {IN_LIST} AND r.deleted = ? AND {where.text}"
+            f"SELECT r.id FROM runs r WHERE r.experiment {IN_LIST} AND r.deleted IN (?, ?) AND {where.text}"
             f" ORDER BY {terms} r.start_ms DESC, r.id DESC LIMIT ?",
             (
                 dumps([int(key) for key in experiment_ids]),
-                deleted,
+                view_type == ViewType.DELETED_ONLY,
+                view_type != ViewType.ACTIVE_ONLY,
                 *where.parameters,
                 *(value for column, _ in order for value in column.parameters),
                 -1 if limit is None else limit,

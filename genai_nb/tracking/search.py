@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from genai_nb import store
-from genai_nb.entities import Run
+from genai_nb.entities import Run, ViewType
 from genai_nb.exceptions import InvalidInput, NotFound
 from genai_nb.store import run_search
 from genai_nb.tracking.experiments import experiments_to_search, get_experiment_by_name, search_experiments
@@ -20,6 +20,7 @@ _INFO_COLUMNS = ("run_id", "experiment_id", "status", "artifact_uri", "start_tim
 def search_runs(
     experiment_ids: Sequence[str] | None = None,
     filter_string: str = "",
+    run_view_type: ViewType | int | str = ViewType.ACTIVE_ONLY,
     max_results: int = 100_000,
     order_by: Sequence[str] | None = None,
     output_format: str = "pandas",
@@ -29,14 +30,18 @@ def search_runs(
     """The runs of the active experiment, newest first: a DataFrame, or a list with `output_format="list"`.
 
     search_runs(filter_string="metrics.`exact/mean` > 0.8 AND params.model = 'small'")
+
+    `run_view_type="deleted_only"` lists the runs that `restore_run` can bring back, and `"all"` lists both kinds.
     """
     if output_format not in ("pandas", "list"):
         raise InvalidInput(f"`output_format` must be 'pandas' or 'list', not {output_format!r}.")
     ids = [_id_of(name) for name in as_list(experiment_names)] + as_list(experiment_ids)
     if search_all_experiments and not ids:
         ids = [experiment.experiment_id for experiment in search_experiments()]
-    limit = checked_limit(max_results)
-    found = run_search.search(store.current(), experiments_to_search(ids), filter_string, as_list(order_by), limit)
+    limit, view_type = checked_limit(max_results), _view_type(run_view_type)
+    found = run_search.search(
+        store.current(), experiments_to_search(ids), filter_string, as_list(order_by), limit, view_type=view_type
+    )
     return found if output_format == "list" else _frame(found)
 
 
@@ -49,6 +54,14 @@ def checked_limit(max_results: int | None) -> int | None:
     if max_results is not None and not (hasattr(max_results, "__index__") and max_results >= 0):
         raise InvalidInput(f"`max_results` must be a whole number, not {max_results!r}.")
     return max_results and min(int(max_results), 2**62)
+
+
+def _view_type(given: ViewType | int | str) -> ViewType:
+    try:
+        return ViewType[given.upper()] if isinstance(given, str) else ViewType(given)
+    except (KeyError, ValueError):
+        cure = "Use 'active_only', 'deleted_only', 'all' or an entities.ViewType."
+        raise InvalidInput(f"{given!r} is not a `run_view_type`. {cure}") from None
 
 
 def _id_of(name: str) -> str:

@@ -10,6 +10,8 @@ from genai_nb.views.base import View
 
 # The subject's class -> a callable that takes the subject and returns its view.
 VIEWS = {
+    "genai_nb.entities.run.Experiment": "genai_nb.views.browser:ExperimentBrowser",
+    "genai_nb.entities.run.Run": "genai_nb.views.run_list:RunDetails",
     "genai_nb.entities.trace.Trace": "genai_nb.views.trace:TraceView",
     "genai_nb.entities.trace.TraceList": "genai_nb.views.trace_table:TraceTable",
     "genai_nb.genai.evaluation.job.EvaluationJob": "genai_nb.views.run_table:RunTable",

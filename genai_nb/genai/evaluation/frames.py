@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from genai_nb.entities.encoding import loads
 from genai_nb.entities.scores import APP_ERROR, ERROR, ScoreSummary
+from genai_nb.interop.columns import RECORD_ID
 from genai_nb.store import evaluations
 from genai_nb.store.evaluations import StoredRow
 from genai_nb.tracing.frames import traces_frame
@@ -39,6 +40,31 @@ def usage_frame(spending: Mapping[str, Mapping[str, Any]]) -> pd.DataFrame:
 def rows_frame(run_id: str, names: Sequence[str], rows: Sequence[StoredRow]) -> pd.DataFrame:
     import pandas as pd
 
+    columns = _score_columns(run_id, names, rows)
+    for name in dict.fromkeys(name for row in rows for name in row.expectations):
+        label = f"expectations/{name}" if name in names else name
+        columns[f"{label}/value"] = [row.expectations.get(name) for row in rows]
+    shown = {label: pd.Series(values, dtype=_dtype(values)) for label, values in columns.items()}
+    traces = traces_frame([row.trace for row in rows])
+    return pd.concat([traces.iloc[:, :1], pd.DataFrame(shown, index=traces.index), traces.iloc[:, 1:]], axis=1)
+
+
+def exported_rows(run_id: str, names: Sequence[str], rows: Sequence[StoredRow]) -> list[dict[str, Any]]:
+    """The rows in the shape of `data`, each followed by its scores. One on which the app failed has no outputs."""
+    columns = _score_columns(run_id, names, rows)
+    return [
+        {"inputs": row.trace.inputs}
+        | ({"outputs": row.trace.outputs} if row.error is None else {})
+        | {field: value for field, value in (("expectations", row.expectations), ("tags", row.tags)) if value}
+        | {label: values[index] for label, values in columns.items()}
+        | {"trace_id": row.trace.trace_id}
+        | ({RECORD_ID: row.record_id} if row.record_id else {})
+        for index, row in enumerate(rows)
+    ]
+
+
+def _score_columns(run_id: str, names: Sequence[str], rows: Sequence[StoredRow]) -> dict[str, list[Any]]:
+    """Each score's values and, where it has any, its rationales and errors."""
     columns: dict[str, list[Any]] = {}
     for name in names:
         cells = [row.cells.get(name) for row in rows]
@@ -48,16 +74,11 @@ def rows_frame(run_id: str, names: Sequence[str], rows: Sequence[StoredRow]) -> 
             cell and {ERROR: cell.note, APP_ERROR: row.error}.get(cell.state)
             for row, cell in zip(rows, cells, strict=True)
         ]
-    for name in dict.fromkeys(name for row in rows for name in row.expectations):
-        label = f"expectations/{name}" if name in names else name
-        columns[f"{label}/value"] = [row.expectations.get(name) for row in rows]
-    shown = {
-        label: pd.Series(values, dtype=_dtype(values))
+    return {
+        label: values
         for label, values in columns.items()
         if label.endswith("/value") or any(value is not None for value in values)
     }
-    traces = traces_frame([row.trace for row in rows])
-    return pd.concat([traces.iloc[:, :1], pd.DataFrame(shown, index=traces.index), traces.iloc[:, 1:]], axis=1)
 
 
 def as_text(result: EvaluationResult) -> str:
@@ -66,7 +87,7 @@ def as_text(result: EvaluationResult) -> str:
     rows = f"{done:,} row{'s' * (done != 1)}" if result.complete else f"partial, {done:,} of {evaluation.size:,} rows"
     lines = [f"EvaluationResult {result.name!r} ({rows}), run_id={result.run_id!r}"]
     width = max(map(len, scores), default=0)
-    lines += [f"  {name:<{width}}  {_score_text(score)}" for name, score in scores.items()]
+    lines += [f"  {name:<{width}}  {score_text(score)}" for name, score in scores.items()]
     if crashed:
         lines.append(f"  The app failed on {crashed:,} of them. The first error: {first_error}")
     if result.stop_reason:
@@ -77,7 +98,7 @@ def as_text(result: EvaluationResult) -> str:
     return "\n".join(lines)
 
 
-def _score_text(score: ScoreSummary) -> str:
+def score_text(score: ScoreSummary) -> str:
     if score.mean is None:
         value = ", ".join(f"{label}: {count:,}" for label, count in list(score.labels.items())[:4]) or "no mean"
     else:
