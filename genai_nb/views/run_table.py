@@ -50,7 +50,7 @@ class RunTable(Table):
         return _TICK_SECONDS if self.heading.running else None
 
     @property
-    def size(self) -> int:  # type: ignore[override]
+    def size(self) -> int:
         return self.heading.done
 
     @cached_property

@@ -8,6 +8,7 @@ import zlib
 from typing import Any
 
 import anywidget
+import ipywidgets
 import traitlets
 from IPython.display import display
 
@@ -45,7 +46,9 @@ class ViewWidget(anywidget.AnyWidget):
         self._host = Host(view)
         self._ticking = False
         self._sending = threading.Lock()
-        super().__init__(_frame=_packed(self._host.frame()), _twin=f"{time.time_ns():x}", layout={"width": "100%"})
+        super().__init__(
+            _frame=_packed(self._host.frame()), _twin=f"{time.time_ns():x}", layout=ipywidgets.Layout(width="100%")
+        )
         self.on_msg(self._answer)
         self._unsubscribe = self._host.store.subscribe(self._mark_stale)
         self._keep_ticking()
