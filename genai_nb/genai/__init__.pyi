@@ -1,5 +1,7 @@
 from . import judges as judges
 from . import scorers as scorers
+from .comparison.comparison import compare as compare
+from .comparison.compatible import compare_evaluations as compare_evaluations
 from .endpoints import to_predict_fn as to_predict_fn
 from .evaluation.api import aevaluate as aevaluate
 from .evaluation.api import evaluate as evaluate

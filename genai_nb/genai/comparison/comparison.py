@@ -1,0 +1,214 @@
+"""The comparison of two or more runs. It reads the store each time, so it always shows the latest labels."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from genai_nb import presenter
+from genai_nb.entities.content import shorten
+from genai_nb.exceptions import InvalidInput
+from genai_nb.genai.comparison import gate, markdown, wording
+from genai_nb.genai.comparison.differences import Difference
+from genai_nb.genai.comparison.matchup import Matchup
+from genai_nb.genai.comparison.pairing import Side
+from genai_nb.genai.comparison.scores import ScoreDelta
+from genai_nb.genai.evaluation.result import EvaluationResult, load_result
+from genai_nb.genai.scorers.base import Scorer
+from genai_nb.stats.paired import holm
+from genai_nb.store import pairs
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Run = EvaluationResult | str
+
+
+def compare(baseline: Run, candidate: Run, *more: Run) -> Comparison:
+    """Did the change make the app better, on which rows, and is that more than chance?
+
+    Each run is a result, a run id or a run name, and every candidate is set against the baseline. Rows pair by their
+    dataset record, else by their inputs. As the last value of a cell, the comparison shows its verdict and its rows.
+    """
+    comparison = Comparison([baseline, candidate, *more])
+    for matchup in comparison.matchups:
+        require_rows(matchup)
+        if not matchup.paired and not matchup.preferences:
+            have = " ".join(f"{side.name} has {list(side.columns) or 'none'}." for side in matchup.sides)
+            raise InvalidInput(
+                f"The runs have no score in common. {have} result.rescore(scorers) adds scores to a run."
+            )
+    return comparison
+
+
+class Comparison(presenter.Displayable):
+    """A baseline and its candidates, as `compare` returns them. It follows every later label, edit and rescore."""
+
+    def __init__(self, runs: Sequence[Run]) -> None:
+        self.results = [load_result(run) for run in runs]
+        """The baseline, then each candidate."""
+        self.store = self.results[0].store
+        _require_distinct(self.results)
+        self._sides = [Side(result) for result in self.results]
+        self._matchups: list[Matchup] = []
+        self._version: object = None
+        self._lock = threading.RLock()
+
+    def __repr__(self) -> str:
+        lines = []
+        for matchup in self.matchups:
+            lines.append(f"{wording.headline(matchup)} ({wording.rows(len(matchup.pairing))} paired)")
+            lines += [f"  {line}" for line in wording.findings(matchup)]
+        return "\n".join(lines)
+
+    @property
+    def matchups(self) -> list[Matchup]:
+        """The baseline against each candidate, row by row, as things stand now."""
+        with self._lock, self.store.read():
+            if (version := self.store.version()) != self._version:
+                self._refresh()
+                self._version = version
+            return self._matchups
+
+    @property
+    def names(self) -> list[str]:
+        """The baseline's name, then each candidate's. Runs of one name are told apart by the start of their ids."""
+        return [self.matchups[0].baseline.name, *(matchup.candidate.name for matchup in self.matchups)]
+
+    @property
+    def deltas(self) -> list[ScoreDelta]:
+        """Everything known about each score of each candidate. `summary` is the short form."""
+        return [score for matchup in self.matchups for score in matchup.scores.values()]
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """By score name, or by run and score name with several candidates: the means, their change and its verdict.
+
+        `low` and `high` are the 95% interval of `delta`. `verdict` goes by `p_adjusted`, which is Holm's correction of
+        `p_value`: it is better, worse, unclear, or changed for a score with no direction.
+        """
+        from genai_nb.genai.comparison import frames
+
+        return frames.summary_frame(self.deltas, self._has_several)
+
+    @property
+    def rows(self) -> pd.DataFrame:
+        """A line for each pair of rows, regressions first: `change`, inputs, both outputs, scores and trace ids."""
+        import pandas as pd
+
+        from genai_nb.genai.comparison import frames
+
+        found = {matchup.candidate.name: frames.rows_frame(matchup, matchup.order) for matchup in self.matchups}
+        return pd.concat(found, names=["run"]) if self._has_several else found.popitem()[1]
+
+    @property
+    def unpaired(self) -> dict[str, tuple[int, int]]:
+        """For each candidate, how many rows are only in the baseline and how many only in it."""
+        return {m.candidate.name: (len(m.pairing.only_baseline), len(m.pairing.only_candidate)) for m in self.matchups}
+
+    @property
+    def differences(self) -> list[Difference]:
+        """The prompts, app versions, parameters, datasets and scorers that the runs did not share."""
+        return [difference for matchup in self.matchups for difference in matchup.differences]
+
+    def slices(self, by: str) -> pd.DataFrame:
+        """Each score's change for each value of a row tag or input field, worst first.
+
+        The intervals are not corrected for the number of slices: of twenty, expect one to miss by chance.
+        """
+        from genai_nb.genai.comparison import frames
+
+        sliced = [entry for matchup in self.matchups for entry in matchup.sliced(by)]
+        return frames.slices_frame(sliced, self._has_several)
+
+    def assert_no_regression(self, tolerance: gate.Tolerance = 0.0, only_significant: bool = False) -> None:
+        """Raise `AssertionError`, with every cause, unless each candidate is safe to put in the baseline's place.
+
+        It fails on a drop beyond `tolerance`, which is in the score's own units (0.02 is two points of a pass rate)
+        and may be a dict by score name. `only_significant` lets through a drop that chance explains. It always fails
+        on new app errors, scorer errors, stale scores, and rows that only the baseline scored.
+        """
+        __tracebackhide__ = True
+        if causes := gate.failures(self.matchups, tolerance, only_significant):
+            raise AssertionError("\n- ".join([f"Regression against {self.names[0]}:", *causes]))
+
+    def rescore(
+        self,
+        scorers: Sequence[Scorer] | None = None,
+        *,
+        max_workers: int | None = None,
+        max_cost: float | None = None,
+        cache: bool = True,
+    ) -> Comparison:
+        """`EvaluationResult.rescore` for every run, so that all face the same test. `max_cost` is for each run."""
+        for result in self.results:
+            result.rescore(scorers, max_workers=max_workers, max_cost=max_cost, cache=cache)
+        return self
+
+    def plot(self, kind: str | None = None, **options: Any) -> Any:
+        """A plotly figure of the changes, with their intervals."""
+        return presenter.current().plot(self, kind, **options)
+
+    def to_markdown(self, max_rows: int = 10) -> str:
+        """The verdict, the scores, what differs and the worst regressions, for a pull request or a CI summary."""
+        return markdown.to_markdown(self.matchups, max_rows)
+
+    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
+        """The comparison as one page that opens offline, which is also written to `path` if that is given."""
+        page = presenter.current().html(self)
+        if path is not None:
+            Path(path).write_text(page, encoding="utf-8")
+        return page
+
+    @property
+    def _has_several(self) -> bool:
+        return len(self.results) > 2
+
+    def _refresh(self) -> None:
+        for side in self._sides:
+            side.refresh()
+        names = [side.run.info.run_name for side in self._sides]
+        for side, name in zip(self._sides, names, strict=True):
+            side.name = f"{name} ({side.run_id[:6]})" if names.count(name) > 1 else name
+        baseline, *candidates = self._sides
+        earlier: Sequence[Matchup | None] = self._matchups or [None] * len(candidates)
+        matchups = [Matchup(baseline, side, old) for side, old in zip(candidates, earlier, strict=True)]
+        measured = [(matchup, score.overall) for matchup in matchups for score in matchup.paired.values()]
+        adjusted = iter(holm([score.p_value for _, score in measured if score.p_value is not None]))
+        for matchup, score in measured:
+            judged = score.judged(None if score.p_value is None else next(adjusted), matchup.more_app_errors)
+            matchup.scores[score.name] = replace(judged, run=matchup.candidate.name)
+        self._matchups = matchups
+
+
+def require_rows(matchup: Matchup) -> None:
+    if not len(matchup.pairing):
+        raise InvalidInput(
+            f"The runs have no row in common. {_sample(matchup.baseline)} {_sample(matchup.candidate)} "
+            "Rows pair by dataset record, else by equal inputs, so keep what varies between runs out of `inputs`."
+        )
+
+
+def _sample(side: Side) -> str:
+    rows = side.roster.rows
+    first = [call.inputs for call in pairs.calls(side.store, side.first_traces(rows[:1]))]
+    return (
+        f"{side.name} has {wording.rows(len(rows))}"
+        + "".join(f", such as {shorten(text or '')}" for text in first)
+        + "."
+    )
+
+
+def _require_distinct(results: Sequence[EvaluationResult]) -> None:
+    for index, result in enumerate(results):
+        if result.store.path != results[0].store.path:
+            raise InvalidInput(f"The runs are in two stores, {results[0].store.path} and {result.store.path}.")
+        if result.run_id in [earlier.run_id for earlier in results[:index]]:
+            raise InvalidInput(
+                f"The run {result.name!r} is given twice. A name means the newest run that has it; "
+                "name an older one by its run id."
+            )

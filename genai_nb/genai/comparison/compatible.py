@@ -1,0 +1,198 @@
+"""MLflow's `compare_evaluations`: the numbers of `compare`, in the shapes that MLflow programs read."""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from genai_nb.exceptions import InvalidInput
+from genai_nb.genai.comparison import wording
+from genai_nb.genai.comparison.comparison import Comparison, Run
+from genai_nb.genai.comparison.matchup import Matchup
+from genai_nb.genai.comparison.pairing import Side
+from genai_nb.genai.comparison.scores import PairedScore
+from genai_nb.stats import paired
+from genai_nb.store import pages, runs
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MIN_PAIRS = 6
+"""With fewer, no result can reach p < 0.05."""
+_LOGGED = ("diff", "ci_low", "ci_high", "p_value", "effect_size", "n_paired")
+_ERRORS = ("n_baseline_errors", "n_candidate_errors")
+
+_log = logging.getLogger("genai_nb")
+
+
+@dataclass(kw_only=True)
+class ScorerComparison:
+    """One score in both runs. With under six pairs its statistics are None."""
+
+    scorer: str
+    status: Literal["ok", "insufficient_pairs", "scorer_errors"]
+    n_paired: int
+    n_baseline_errors: int = 0
+    n_candidate_errors: int = 0
+    greater_is_better: bool = True
+    value_type: Literal["binary", "numeric"] | None = None
+    method: paired.Method | None = None
+    baseline_mean: float | None = None
+    candidate_mean: float | None = None
+    diff: float | None = None
+    ci_low: float | None = None
+    ci_high: float | None = None
+    p_value: float | None = None
+    """Not corrected for the number of scores."""
+    t_test_p_value: float | None = None
+    effect_size: float | None = None
+    ties: int | None = None
+    n_nonzero: int | None = None
+
+
+@dataclass
+class ComparisonResult:
+    """What `compare_evaluations` found at the time it was called."""
+
+    candidate_run_id: str
+    baseline_run_id: str
+    scorers: dict[str, ScorerComparison]
+    paired_rows: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    unpaired_baseline_trace_ids: list[str] = field(default_factory=list)
+    unpaired_candidate_trace_ids: list[str] = field(default_factory=list)
+    more_app_errors: bool = False
+    """Whether the candidate crashed more often than the baseline, which rules out an improvement."""
+
+    def summary(self) -> pd.DataFrame:
+        """A line for each score."""
+        import pandas as pd
+
+        return pd.DataFrame(map(asdict, self.scorers.values()), columns=[f.name for f in fields(ScorerComparison)])
+
+    def assert_improved(self, scorers: Sequence[str] | None = None, alpha: float = 0.05) -> None:
+        """Raise `AssertionError` unless each of these scores, or every score, gained with a p-value under `alpha`."""
+        __tracebackhide__ = True
+        if scorers is not None and (not scorers or not set(scorers) <= set(self.scorers)):
+            raise InvalidInput(f"`scorers` must list some of {list(self.scorers)} or be None, not {scorers!r}.")
+        causes = [cause for name in scorers or self.scorers if (cause := _shortfall(self.scorers[name], alpha))]
+        causes += ["The runs have no score in common."] * (not self.scorers)
+        causes += ["The candidate has more app errors."] * self.more_app_errors
+        if causes:
+            raise AssertionError("\n- ".join([f"The run {self.candidate_run_id} is no clear improvement:", *causes]))
+
+
+def compare_evaluations(
+    candidate_run_id: Run,
+    baseline_run_id: Run,
+    *,
+    greater_is_better: Mapping[str, bool] | None = None,
+    confidence_level: float = 0.95,
+    log_results: bool = False,
+) -> ComparisonResult:
+    """Compare two runs as MLflow does, with the candidate first. `compare` shows the same numbers in a view.
+
+    `greater_is_better` overrides the scorers' directions by score name. `log_results` logs each score's figures on
+    the candidate, as the metrics `compare/<first 8 characters of the baseline's id>/<score>/<figure>`.
+    """
+    if not 0 < confidence_level < 1:
+        raise InvalidInput(f"`confidence_level` must lie between 0 and 1, such as 0.95, not {confidence_level!r}.")
+    (matchup,) = Comparison([baseline_run_id, candidate_run_id]).matchups
+    numeric = {name: score for name, score in sorted(matchup.paired.items()) if _is_numeric(score)}
+    for caution in wording.cautions(matchup):
+        _log.warning("%s", caution)
+    if alone := sorted(matchup.baseline.columns.keys() ^ matchup.candidate.columns.keys()):
+        _log.warning("These scores are in one run only, and are not compared: %s.", ", ".join(alone))
+    result = ComparisonResult(
+        matchup.candidate.run_id,
+        matchup.baseline.run_id,
+        {name: _compared(score, greater_is_better or {}, confidence_level) for name, score in numeric.items()},
+        _paired_rows(matchup, numeric),
+        _trace_ids(matchup.baseline, matchup.pairing.only_baseline),
+        _trace_ids(matchup.candidate, matchup.pairing.only_candidate),
+        matchup.more_app_errors,
+    )
+    if log_results:
+        runs.log_metrics(matchup.candidate.store, result.candidate_run_id, _metrics(result), 0)
+    return result
+
+
+def _is_numeric(score: PairedScore) -> bool:
+    """A score with no value at all may be one whose scorer always failed, and that must be reported."""
+    return score.kind != "label" or not score.overall.n
+
+
+def _compared(score: PairedScore, directions: Mapping[str, bool], confidence: float) -> ScorerComparison:
+    found, errors = score.measure(confidence=confidence), score.overall.errors
+    compared = ScorerComparison(
+        scorer=score.name,
+        status="scorer_errors" if any(errors) else "ok" if found.n >= MIN_PAIRS else "insufficient_pairs",
+        n_paired=found.n,
+        n_baseline_errors=errors[0],
+        n_candidate_errors=errors[1],
+        greater_is_better=directions.get(score.name, score.greater_is_better is not False),
+    )
+    if found.n < 10:
+        _log.warning("%s has only %s in both runs, which can show little.", score.name, wording.rows(found.n))
+    if found.n < MIN_PAIRS:
+        return compared
+    differences = score.differences[~np.isnan(score.differences)]
+    return replace(
+        compared,
+        value_type="binary" if score.kind == "pass_fail" else "numeric",
+        method=found.method,
+        baseline_mean=found.baseline,
+        candidate_mean=found.candidate,
+        diff=found.delta,
+        ci_low=found.low,
+        ci_high=found.high,
+        p_value=found.p_value,
+        t_test_p_value=None if score.kind == "pass_fail" else paired.t_test(differences),
+        effect_size=paired.effect_size(differences),
+        ties=found.unchanged,
+        n_nonzero=found.n - found.unchanged,
+    )
+
+
+def _paired_rows(matchup: Matchup, scores: Mapping[str, PairedScore]) -> list[dict[str, Any]]:
+    pairing = matchup.pairing
+    rows: list[dict[str, Any]] = [
+        {"baseline_trace_id": old, "candidate_trace_id": new, "paired_on": how, "scores": {}}
+        for old, new, how in zip(
+            _trace_ids(matchup.baseline, pairing.baseline),
+            _trace_ids(matchup.candidate, pairing.candidate),
+            np.where(pairing.by_record, "eval_request_id", "inputs_hash").tolist(),
+            strict=True,
+        )
+    ]
+    for name, score in scores.items():
+        for row, old, new in zip(rows, score.values[0].tolist(), score.values[1].tolist(), strict=True):
+            if not math.isnan(new - old):
+                row["scores"][name] = {"baseline": old, "candidate": new, "delta": new - old}
+    return rows
+
+
+def _trace_ids(side: Side, rows: paired.Indexes) -> list[str]:
+    return pages.trace_ids(side.store, side.first_traces(rows))
+
+
+def _shortfall(score: ScorerComparison, alpha: float) -> str | None:
+    if score.status != "ok" or score.diff is None or score.p_value is None:
+        errors = score.n_baseline_errors + score.n_candidate_errors
+        return f"{score.scorer}: {score.status}, with {score.n_paired:,} pairs and {errors:,} errors."
+    if score.p_value < alpha and (score.diff > 0 if score.greater_is_better else score.diff < 0):
+        return None
+    return f"{score.scorer}: a change of {score.diff:+.4g} over {score.n_paired:,} pairs, with p = {score.p_value:.3g}."
+
+
+def _metrics(result: ComparisonResult) -> dict[str, float]:
+    return {
+        f"compare/{result.baseline_run_id[:8]}/{name}/{figure}": float(value)
+        for name, score in result.scorers.items()
+        for figure in _LOGGED + (_ERRORS if score.status == "scorer_errors" else ())
+        if (value := getattr(score, figure)) is not None and math.isfinite(value)
+    }

@@ -1,0 +1,74 @@
+"""A comparison as DataFrames."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from genai_nb.entities.encoding import loads
+from genai_nb.genai.comparison.matchup import Matchup
+from genai_nb.genai.comparison.scores import PairedScore, ScoreDelta
+from genai_nb.stats.paired import Indexes
+from genai_nb.store import pairs
+
+ROLES = ("baseline", "candidate")
+_MEANS = dict.fromkeys((*ROLES, "delta", "low", "high"), float)
+_SLICE = _MEANS | dict.fromkeys(("n", "improved", "regressed"), int)
+_SUMMARY = _SLICE | {"p_value": float, "p_adjusted": float, "verdict": str}
+
+
+def summary_frame(scores: Sequence[ScoreDelta], several: bool) -> pd.DataFrame:
+    return _frame(scores, _SUMMARY, {"score": [score.name for score in scores]}, several)
+
+
+def slices_frame(sliced: Sequence[tuple[str, ScoreDelta]], several: bool) -> pd.DataFrame:
+    scores = [score for _, score in sliced]
+    return _frame(scores, _SLICE, {"slice": [value for value, _ in sliced], "score": [s.name for s in scores]}, several)
+
+
+def rows_frame(matchup: Matchup, chosen: Indexes) -> pd.DataFrame:
+    """These pairs, in this order, indexed by the row's place in the baseline's data."""
+    calls = [
+        pairs.calls(side.store, side.first_traces(rows[chosen]))
+        for side, rows in zip(matchup.sides, matchup.pairing.rows, strict=True)
+    ]
+    columns: dict[str, Any] = {
+        "change": [matchup.outcome(index) for index in chosen.tolist()],
+        "inputs": _objects([call.inputs for call in calls[0]]),
+    }
+    for role, side_calls in zip(ROLES, calls, strict=True):
+        columns[f"outputs/{role}"] = _objects([call.outputs for call in side_calls])
+    for name, score in matchup.paired.items():
+        for side, role in enumerate(ROLES):
+            columns[f"{name}/{role}"] = _values(score, side, chosen)
+        if score.kind != "label":
+            columns[f"{name}/delta"] = score.differences[chosen]
+    for role, side_calls in zip(ROLES, calls, strict=True):
+        columns[f"trace_id/{role}"] = [call.trace_id for call in side_calls]
+    return pd.DataFrame(columns, index=pd.Index(matchup.pairing.baseline[chosen], name="row"))
+
+
+def _values(score: PairedScore, side: int, chosen: Indexes) -> Any:
+    values = score.values[side][chosen]
+    if score.kind != "label":
+        return values
+    texts = score.sides[0].texts | score.sides[1].texts
+    return _objects([None if np.isnan(code) else texts[int(code)] for code in values.tolist()])
+
+
+def _objects(texts: Sequence[str | None]) -> Any:
+    """JSON as Python values, which pandas must not take for numbers or for further dimensions."""
+    return np.fromiter((text and loads(text) for text in texts), dtype=object, count=len(texts))
+
+
+def _frame(scores: Sequence[ScoreDelta], columns: Any, levels: dict[str, list[Any]], several: bool) -> pd.DataFrame:
+    levels = ({"run": [score.run for score in scores]} if several else {}) | levels
+    index = pd.MultiIndex.from_arrays(list(levels.values()), names=list(levels))
+    data = {
+        name: np.array([getattr(score, name) for score in scores], dtype=object if kind is str else kind)
+        for name, kind in columns.items()
+    }
+    return pd.DataFrame(data, index=index if len(levels) > 1 else index.get_level_values(0))

@@ -1,0 +1,95 @@
+"""Every reason why a candidate may not replace the baseline."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from numbers import Real
+
+import numpy as np
+
+from genai_nb.entities.scores import ERROR, PENDING, SCORED, SKIPPED
+from genai_nb.exceptions import InvalidInput
+from genai_nb.genai.comparison import wording
+from genai_nb.genai.comparison.matchup import Matchup
+from genai_nb.genai.comparison.pairing import Side
+from genai_nb.genai.comparison.scores import ScoreDelta
+from genai_nb.stats.column import Column, Mask
+from genai_nb.store import evaluations
+
+Tolerance = float | Mapping[str, float]
+
+
+def failures(matchups: Sequence[Matchup], tolerance: Tolerance, only_significant: bool) -> list[str]:
+    allowed = _tolerances(tolerance, [name for matchup in matchups for name in matchup.scores])
+    found: list[str] = []
+    for matchup in matchups:
+        for name, score in matchup.scores.items():
+            # Rounded, so that a drop of 0.05000000000000004 is within 0.05.
+            if float(f"{-score.gain:.12g}") > allowed[name] and (score.significant or not only_significant):
+                found.append(_drop(score, allowed[name]))
+        found += [*_new_app_errors(matchup), *_lost_rows(matchup), *_unsound(matchup)]
+    return list(dict.fromkeys(found))
+
+
+def _tolerances(tolerance: Tolerance, names: list[str]) -> dict[str, float]:
+    given = dict(tolerance) if isinstance(tolerance, Mapping) else dict.fromkeys(names, tolerance)
+    for name, value in given.items():
+        if name not in names:
+            raise InvalidInput(f"`tolerance` names {name!r}, but the scores are {list(dict.fromkeys(names))}.")
+        if isinstance(value, bool) or not isinstance(value, Real) or not value >= 0:
+            raise InvalidInput(f"`tolerance` must be 0 or more, such as 0.02 for two points, not {value!r}.")
+    return dict.fromkeys(names, 0.0) | given
+
+
+def _drop(score: ScoreDelta, allowed: float) -> str:
+    means = f"from {wording.mean(score, score.baseline)} to {wording.mean(score, score.candidate)}"
+    text = f"{score.name} went {means} in {score.run}, past the tolerance of {allowed:g}: {wording.evidence(score)}."
+    if score.greater_is_better is None:
+        text += " If lower is better, give its scorer greater_is_better=False."
+    return text
+
+
+def _new_app_errors(matchup: Matchup) -> Iterator[str]:
+    side, pairing = matchup.candidate, matchup.pairing
+    unpaired = pairing.only_candidate[side.roster.crash_share[pairing.only_candidate] > 0]
+    if len(rows := np.concatenate([pairing.candidate[matchup.new_app_errors], unpaired])):
+        position = int(rows[0] * side.repeats + side.roster.crashed[rows[0]].argmax())
+        error = evaluations.rows(side.store, side.key, [position], spans=False)[0].error
+        yield f"{side.name} has new app errors on {wording.rows(len(rows))}. The first: {error}"
+
+
+def _lost_rows(matchup: Matchup) -> Iterator[str]:
+    baseline, candidate, pairing = matchup.baseline, matchup.candidate, matchup.pairing
+    anywhere = np.zeros(len(baseline.roster.traces), bool)
+    for name, column in baseline.columns.items():
+        scored = _any_call(column, column.in_state(SCORED))
+        anywhere |= scored
+        if name not in matchup.paired:
+            if scored.any():
+                yield f"{candidate.name} lacks the score {name}, which {baseline.name} has."
+            continue
+        theirs = matchup.paired[name].columns[1]
+        attempted = _any_call(theirs, ~theirs.in_state(SKIPPED) & ~theirs.in_state(PENDING))
+        if count := int((scored[pairing.baseline] & ~attempted[pairing.candidate]).sum()):
+            yield f"{candidate.name} has no {name} on {wording.rows(count)} that {baseline.name} scored."
+    if count := int(anywhere[pairing.only_baseline].sum()):
+        yield f"{candidate.name} lacks {wording.rows(count)} that {baseline.name} scored."
+
+
+def _unsound(matchup: Matchup) -> Iterator[str]:
+    for index, side in enumerate(matchup.sides):
+        for name, own in side.columns.items():
+            column = matchup.paired[name].columns[index] if name in matchup.paired else own
+            if errors := int(_any_call(column, column.errors).sum()):
+                yield f"{name} could not score {wording.rows(errors)} in {side.name}. {_first_error(side, name)}"
+            if stale := int(_any_call(column, column["stale"] > 0).sum()):
+                yield f"{name} is stale on {wording.rows(stale)} in {side.name}. Call rescore()."
+
+
+def _first_error(side: Side, name: str) -> str:
+    cause = evaluations.first_note(side.store, side.key, name, ERROR)
+    return f"The first error: {cause or 'a value that is neither a number, a bool nor yes/no.'}"
+
+
+def _any_call(column: Column, calls: Mask) -> Mask:
+    return calls.reshape(-1, column.repeats).any(axis=1)

@@ -1,0 +1,135 @@
+"""The baseline against one candidate, as things stood at one moment."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import get_args
+
+import numpy as np
+
+from genai_nb.exceptions import InvalidInput
+from genai_nb.genai.comparison.differences import Difference, differences
+from genai_nb.genai.comparison.pairing import Pairing, Side, pair
+from genai_nb.genai.comparison.scores import Move, PairedScore, ScoreDelta
+from genai_nb.genai.evaluation import slices
+from genai_nb.stats.column import Mask
+from genai_nb.stats.intervals import Floats
+from genai_nb.stats.paired import Indexes
+
+MOVES: tuple[Move, ...] = get_args(Move)
+_ORDER: tuple[Move, ...] = ("regressed", "improved", "changed", "not_comparable", "unchanged")
+
+
+class Matchup:
+    """Arrays here have one entry for each pair of rows. Those that come in twos have the baseline's first."""
+
+    def __init__(self, baseline: Side, candidate: Side, earlier: Matchup | None = None) -> None:
+        """Whatever has not changed since `earlier` is taken over from it."""
+        self.baseline, self.candidate = self.sides = baseline, candidate
+        rosters = (baseline.roster, candidate.roster)
+        self.pairing: Pairing = earlier.pairing if earlier and earlier.pairing.rosters == rosters else pair(*rosters)
+        kept = earlier.paired if earlier else {}
+        self.paired: dict[str, PairedScore] = {
+            name: kept[name]
+            if name in kept and kept[name].is_current(self.pairing)
+            else PairedScore(name, self.sides, self.pairing)
+            for name in candidate.columns
+            if name in baseline.columns
+        }
+        self.scores: dict[str, ScoreDelta] = {}
+        """Set by the comparison, as a verdict depends on how many tests there are in all."""
+        self._groups: dict[str, dict[str, Indexes]] = (
+            earlier._groups if earlier and earlier.pairing is self.pairing else {}
+        )
+
+    @cached_property
+    def crashes(self) -> tuple[Floats, Floats]:
+        """The share of each row's calls on which the app failed."""
+        before, after = self.pairing.rosters
+        return before.crash_share[self.pairing.baseline], after.crash_share[self.pairing.candidate]
+
+    @cached_property
+    def new_app_errors(self) -> Mask:
+        return self.crashes[1] > self.crashes[0]
+
+    @property
+    def more_app_errors(self) -> bool:
+        """Whether the candidate crashed more than the baseline, on the paired rows or on all that each has."""
+        before, after = self.pairing.rosters
+        return any(new.sum() > old.sum() + 1e-9 for old, new in (self.crashes, (before.crash_share, after.crash_share)))
+
+    @cached_property
+    def outcomes(self) -> Indexes:
+        """Each pair's index in `_ORDER`: the first that holds on any score, so that no gain hides a loss."""
+        found = np.full(len(self.pairing), _ORDER.index("unchanged"))
+        for rank in reversed(range(len(_ORDER) - 1)):
+            move = _ORDER[rank]
+            for score in self.paired.values():
+                found[score.moves[move] & (self._is_one_sided(score) if move == "not_comparable" else True)] = rank
+            if move == "improved":
+                found[self.crashes[1] < self.crashes[0]] = rank
+        found[self.new_app_errors] = _ORDER.index("regressed")
+        return found
+
+    def having(self, move: Move) -> Mask:
+        """The pairs whose outcome over all the scores is this."""
+        return self.outcomes == _ORDER.index(move)
+
+    def outcome(self, index: int) -> Move:
+        return _ORDER[self.outcomes[index]]
+
+    @cached_property
+    def counts(self) -> dict[Move, int]:
+        return dict(zip(_ORDER, np.bincount(self.outcomes, minlength=len(_ORDER)).tolist(), strict=True))
+
+    @cached_property
+    def order(self) -> Indexes:
+        """The pairs with new app errors, then other regressions and then improvements, each from the largest down."""
+        loss, gain = np.zeros(len(self.pairing)), np.zeros(len(self.pairing))
+        for score in self.paired.values():
+            loss -= np.minimum(score.gains, 0)
+            gain += np.maximum(score.gains, 0)
+        size = np.where(self.having("regressed"), loss + self.new_app_errors * (len(self.paired) + 1), gain)
+        return np.argsort(self.outcomes - size / (size.max(initial=0) + 1), kind="stable")
+
+    @cached_property
+    def differences(self) -> list[Difference]:
+        return differences(self.baseline, self.candidate)
+
+    @cached_property
+    def preferences(self) -> list[object]:
+        return []
+
+    def groups(self, by: str) -> dict[str, Indexes]:
+        """The pairs by the value of a row tag or input field, which one of the two runs may lack."""
+        if by not in self._groups:
+            try:
+                self._groups[by] = self._grouped(1, by)
+            except InvalidInput:
+                self._groups[by] = self._grouped(0, by)
+        return self._groups[by]
+
+    def sliced(self, by: str) -> list[tuple[str, ScoreDelta]]:
+        """Each score in each group. The group with the largest loss, as a share of its score's range, is first."""
+        groups = [
+            (value, [score.measure(among) for score in self.paired.values()])
+            for value, among in self.groups(by).items()
+        ]
+        groups.sort(key=lambda group: min(map(self._relative_gain, group[1]), default=0))
+        return [(value, score) for value, scores in groups for score in scores]
+
+    def _relative_gain(self, score: ScoreDelta) -> float:
+        known = score.greater_is_better is not None and score.n
+        return score.gain / self.paired[score.name].scale if known else np.inf
+
+    def _grouped(self, side: int, by: str) -> dict[str, Indexes]:
+        pair_of = np.full(len(self.pairing.rosters[side].traces), -1)
+        pair_of[self.pairing.rows[side]] = np.arange(len(self.pairing))
+        found = {value: pair_of[rows] for value, rows in slices.groups(self.sides[side].result, by).items()}
+        return {value: pairs[pairs >= 0] for value, pairs in found.items() if (pairs >= 0).any()}
+
+    @staticmethod
+    def _is_one_sided(score: PairedScore) -> Mask:
+        """A score that both runs skipped on a row, for want of an expectation say, leaves that row unchanged."""
+        before, after = score.values
+        return (np.isnan(before) != np.isnan(after)) | score.flagged(0, "errors") | score.flagged(1, "errors")

@@ -1,0 +1,228 @@
+"""One score over the paired rows of two runs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from genai_nb.entities.scores import SCORED, ScoreKind
+from genai_nb.genai.comparison.pairing import Pairing, Side
+from genai_nb.stats import paired
+from genai_nb.stats.column import Column, Mask
+from genai_nb.stats.intervals import Floats
+from genai_nb.stats.paired import Indexes
+
+Verdict = Literal["better", "worse", "unclear", "changed"]
+Move = Literal["regressed", "improved", "changed", "unchanged", "not_comparable"]
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class ScoreDelta:
+    """How one score differs between the baseline and one candidate, over the rows that have it in both.
+
+    Fields that hold two counts have the baseline's first. A score whose values are text has no means and no delta.
+    """
+
+    name: str
+    run: str
+    """The candidate's name."""
+    kind: ScoreKind
+    greater_is_better: bool | None
+    n: int
+    baseline: float | None = None
+    candidate: float | None = None
+    delta: float | None = None
+    """The candidate's mean less the baseline's."""
+    low: float | None = None
+    high: float | None = None
+    """With `low`, the 95% interval of `delta`."""
+    improved: int = 0
+    regressed: int = 0
+    changed: int = 0
+    """Rows that moved, on a score with no direction."""
+    unchanged: int = 0
+    not_comparable: int = 0
+    """Paired rows that lack a value on one side or both."""
+    p_value: float | None = None
+    method: paired.Method | None = None
+    p_adjusted: float | None = None
+    """After Holm's correction over every score and candidate of the comparison."""
+    verdict: Verdict = "unclear"
+    withheld: bool = False
+    """The gain is significant, but the candidate has more app errors and so is not called better."""
+    errors: tuple[int, int] = (0, 0)
+    human: tuple[int, int] = (0, 0)
+    stale: tuple[int, int] = (0, 0)
+
+    @property
+    def significant(self) -> bool:
+        return self.p_adjusted is not None and self.p_adjusted < paired.ALPHA
+
+    @property
+    def gain(self) -> float:
+        """`delta` with the sign that makes more better; a score with no direction keeps its own."""
+        return (self.delta or 0.0) * (-1 if self.greater_is_better is False else 1)
+
+    def judged(self, p_adjusted: float | None, more_app_errors: bool) -> ScoreDelta:
+        score = replace(self, p_adjusted=p_adjusted)
+        if not score.significant:
+            return score
+        if self.greater_is_better is None:
+            return replace(score, verdict="changed")
+        if self.gain < 0:
+            return replace(score, verdict="worse")
+        return replace(score, withheld=True) if more_app_errors else replace(score, verdict="better")
+
+
+class PairedScore:
+    """A score's value on each pair of rows. Attributes that hold two things have the baseline's first."""
+
+    def __init__(self, name: str, sides: tuple[Side, Side], pairing: Pairing) -> None:
+        self.name, self.sides, self.pairing = name, sides, pairing
+        self.sources = (sides[0].columns[name], sides[1].columns[name])
+        self.borrowed = (_lent_labels(name, sides, pairing, 0), _lent_labels(name, sides, pairing, 1))
+        """For each side, the positions that take a person's label from the other run, and where they take it from."""
+        self.kind = _common_kind(self.sources)
+        self.columns = (self._column(0), self._column(1))
+        directions = [column.greater_is_better for column in reversed(self.columns)]
+        known = [direction for direction in directions if direction is not None and self.kind != "label"]
+        self.greater_is_better = known[0] if known else None
+        self.values = (self._values(0), self._values(1))
+        """For each pair, the mean of the row's repeats; NaN where it has no value. Text is stood in for by a hash."""
+
+    def is_current(self, pairing: Pairing) -> bool:
+        now = (side.columns[self.name] for side in self.sides)
+        return pairing is self.pairing and all(new is old for new, old in zip(now, self.sources, strict=True))
+
+    @cached_property
+    def differences(self) -> Floats:
+        before, after = self.values
+        if self.kind == "label":
+            return np.abs(np.sign(after - before))
+        # Means of the same repeats in another order may differ in their last digit.
+        return np.where(np.abs(after - before) <= 1e-12 * np.abs(before), 0.0, after - before)
+
+    @cached_property
+    def scale(self) -> float:
+        """The size of a large move: the score's range, declared or else seen."""
+        if bounds := self.columns[1].bounds or self.columns[0].bounds:
+            return float(bounds[1] - bounds[0]) or 1.0
+        seen = np.concatenate(self.values)
+        seen = seen[~np.isnan(seen)]
+        return (float(np.ptp(seen)) or abs(float(seen[0])) or 1.0) if len(seen) and self.kind != "label" else 1.0
+
+    @cached_property
+    def gains(self) -> Floats:
+        """Each pair's move towards better, as a share of `scale`. 0 without a value or a direction."""
+        sign = {True: 1, False: -1, None: 0}[self.greater_is_better]
+        return np.where(np.isnan(self.differences), 0.0, self.differences) * (sign / self.scale)
+
+    @cached_property
+    def moves(self) -> dict[Move, Mask]:
+        missing = np.isnan(self.differences)
+        return {
+            "regressed": self.gains < 0,
+            "improved": self.gains > 0,
+            "changed": ~missing & (self.differences != 0) & (self.gains == 0),
+            "unchanged": self.differences == 0,
+            "not_comparable": missing,
+        }
+
+    def flagged(self, side: int, flag: Literal["errors", "human", "stale"]) -> Mask:
+        """For each pair, whether any call of one side's row has a scorer error, a person's value or a stale mark."""
+        column = self.columns[side]
+        calls = column.errors if flag == "errors" else column[flag] > 0
+        return calls.reshape(-1, column.repeats).any(axis=1)[self.pairing.rows[side]]
+
+    @cached_property
+    def overall(self) -> ScoreDelta:
+        def count(flag: Literal["errors", "human", "stale"]) -> tuple[int, int]:
+            return int(self.flagged(0, flag).sum()), int(self.flagged(1, flag).sum())
+
+        return replace(self.measure(), errors=count("errors"), human=count("human"), stale=count("stale"))
+
+    def measure(self, among: Indexes | slice = slice(None), confidence: float = 0.95) -> ScoreDelta:
+        """The change over some of the pairs, or all of them, with no verdict yet."""
+        counts = {move: int(np.count_nonzero(mask[among])) for move, mask in self.moves.items()}
+        known = ~self.moves["not_comparable"][among]
+        before, after, differences = (values[among][known] for values in (*self.values, self.differences))
+        score = ScoreDelta(
+            name=self.name,
+            run=self.sides[1].name,
+            kind=self.kind,
+            greater_is_better=self.greater_is_better,
+            n=len(differences),
+            **counts,  # type: ignore[misc]
+        )
+        if not score.n:
+            return score
+        if self.kind == "label":
+            return replace(score, p_value=paired.label_test(before.astype(np.int64), after.astype(np.int64)))
+        if self.kind == "pass_fail":
+            low, high = paired.rate_interval(differences, confidence)
+        else:
+            low, high = paired.number_interval(differences, self.scale, confidence)
+        p_value, method = paired.paired_test(differences)
+        means = float(before.mean()), float(after.mean())
+        delta = 0.0 if abs(differences.mean()) < 1e-12 * self.scale else float(differences.mean())
+        return replace(
+            score,
+            baseline=means[0],
+            candidate=means[1],
+            delta=delta,
+            low=low,
+            high=high,
+            p_value=p_value,
+            method=method,
+        )
+
+    def _column(self, side: int) -> Column:
+        """One side's column, with the labels it borrows, read as the kind of score that both sides share."""
+        own, other, borrowed = self.sources[side], self.sources[1 - side], self.borrowed[side]
+        if not borrowed and own.kind == self.kind:
+            return own
+        column = replace(own, data=own.data.copy())
+        column.data[:, list(borrowed)] = other.data[:, list(borrowed.values())]
+        column.__dict__["kind"] = self.kind
+        return column
+
+    def _values(self, side: int) -> Floats:
+        column, rows = self.columns[side], self.pairing.rows[side]
+        if self.kind != "label":
+            return column.by_row(np.where(np.isfinite(column.grades), column.grades, np.nan))[rows]
+        codes, borrowed = self.sides[side].labels(self.name).copy(), self.borrowed[side]
+        if borrowed:
+            codes[list(borrowed)] = self.sides[1 - side].labels(self.name)[list(borrowed.values())]
+        table = np.where(column.in_state(SCORED), codes, np.nan).reshape(-1, column.repeats)[rows]
+        return table[np.arange(len(rows)), np.argmax(~np.isnan(table), axis=1)]  # that of the first scored repeat
+
+
+def _common_kind(columns: Sequence[Column]) -> ScoreKind:
+    """A number that is 0 or 1 throughout one run is still a number, and a run with no values takes the other's kind."""
+    kinds = {column.kind for column in columns}
+    return "number" if "number" in kinds else "pass_fail" if "pass_fail" in kinds else "label"
+
+
+def _lent_labels(name: str, sides: tuple[Side, Side], pairing: Pairing, to: int) -> dict[int, int]:
+    """A person's label is about an output, so it also holds where the paired row gave that very output."""
+    taker, lender = sides[to], sides[1 - to]
+    own, theirs = taker.columns[name], lender.columns[name]
+    labelled = theirs["human"] > 0
+    if not labelled.any():
+        return {}
+    pairs = np.flatnonzero(labelled.reshape(-1, lender.repeats).any(axis=1)[pairing.rows[1 - to]])
+    takers, lenders = taker.calls(pairing.rows[to][pairs]), lender.calls(pairing.rows[1 - to][pairs])
+    is_open = taker.answered(takers) & (own["human"][takers] + own["disputed"][takers] == 0)
+    offers = lender.answered(lenders) & labelled[lenders] & is_open.any(axis=1)[:, None]
+    offered = dict(zip(_keys(lender, lenders, offers), lenders[offers].tolist(), strict=True))
+    wanted = zip(takers[is_open].tolist(), _keys(taker, takers, is_open), strict=True)
+    return {position: offered[key] for position, key in wanted if key in offered}
+
+
+def _keys(side: Side, calls: Indexes, chosen: Mask) -> list[tuple[int, int]]:
+    """The pair and the output of each chosen call."""
+    return list(zip(np.nonzero(chosen)[0].tolist(), side.outputs(calls[chosen]), strict=True))

@@ -1,0 +1,123 @@
+"""A comparison in plain words, the same in a view, a report and an error."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from genai_nb.entities.content import shorten
+from genai_nb.genai.comparison.matchup import Matchup
+from genai_nb.genai.comparison.scores import ScoreDelta
+from genai_nb.store import evaluations
+
+_WORDS = {"better": "better", "worse": "worse", "changed": "changed", "unclear": "no clear change"}
+
+
+def rows(count: int) -> str:
+    return f"{count:,} row{'s' * (count != 1)}"
+
+
+def mean(score: ScoreDelta, value: float | None) -> str:
+    if value is None:
+        return "–"
+    return f"{value * 100:.{_decimals(score)}f}%" if score.kind == "pass_fail" else _digits(value, 4)
+
+
+def signed(score: ScoreDelta, value: float | None) -> str:
+    """A change, which for a pass/fail score is in percentage points."""
+    if value is None:
+        return "–"
+    text = f"{abs(value) * 100:.{_decimals(score)}f}" if score.kind == "pass_fail" else _digits(abs(value), 3)
+    if value and not float(text.replace(",", "")):  # a change that is there must not read as none
+        text = _digits(abs(value) * 100, 1)
+    return ("+" if value > 0 else "−") + text if value else "0"
+
+
+def change(score: ScoreDelta) -> str:
+    if score.kind == "label":
+        return f"{rows(score.changed)} of {score.n:,} differ{'s' * (score.changed == 1)}"
+    text = signed(score, score.delta)
+    return f"{text} point{'s' * (text[1:] != '1')}" if score.kind == "pass_fail" and score.n else text
+
+
+def interval(score: ScoreDelta) -> str:
+    return "–" if score.low is None else f"{signed(score, score.low)} to {signed(score, score.high)}"
+
+
+def p_value(value: float | None) -> str:
+    return "–" if value is None else "<0.001" if value < 0.001 else f"{value:.2g}"
+
+
+def verdict(score: ScoreDelta) -> str:
+    return _WORDS[score.verdict]
+
+
+def evidence(score: ScoreDelta) -> str:
+    """Such as "+9 points, 95% interval +4 to +14; 12 rows regressed"."""
+    if not score.n:
+        return "no row has a value in both runs"
+    text = change(score) + ("" if score.low is None else f", 95% interval {interval(score)}")
+    text += f"; {rows(score.regressed)} regressed" if score.regressed else ""
+    return text + ("; not called better, as the app failed more often" if score.withheld else "")
+
+
+def sentence(score: ScoreDelta) -> str:
+    return f"{verdict(score)} on {score.name}: {evidence(score)}"
+
+
+def headline(matchup: Matchup) -> str:
+    """Such as "v2 is better than v1 on correctness, but worse on latency"."""
+    named = {
+        word: _listed([name for name, score in matchup.scores.items() if score.verdict == word]) for word in _WORDS
+    }
+    candidate, baseline = matchup.candidate.name, matchup.baseline.name
+    if named["better"]:
+        but = f", but worse on {named['worse']}" if named["worse"] else ""
+        return f"{candidate} is better than {baseline} on {named['better']}{but}"
+    if named["worse"]:
+        return f"{candidate} is worse than {baseline} on {named['worse']}"
+    if matchup.more_app_errors:
+        return f"{candidate} has more app errors than {baseline}"
+    if named["changed"]:
+        return f"{candidate} differs from {baseline} on {named['changed']}"
+    return f"No clear difference between {candidate} and {baseline}"
+
+
+def findings(matchup: Matchup) -> list[str]:
+    """Everything under the headline, a sentence each."""
+    return [*map(sentence, matchup.scores.values()), *cautions(matchup)]
+
+
+def cautions(matchup: Matchup) -> Iterator[str]:
+    """What the numbers leave out."""
+    pairing = matchup.pairing
+    for side, only in zip(matchup.sides, (pairing.only_baseline, pairing.only_candidate), strict=True):
+        done, crashed, first_error = evaluations.progress(side.store, side.key)
+        if done < side.evaluation.size:
+            yield f"{side.name} is partial, with {done:,} of {rows(side.evaluation.size)}."
+        if len(only):
+            yield f"{rows(len(only))} only in {side.name} {'is' if len(only) == 1 else 'are'} left out."
+        if crashed:
+            yield f"The app failed on {rows(crashed)} in {side.name}. The first error: {shorten(first_error or '')}"
+    for score in matchup.scores.values():
+        for side, errors in zip(matchup.sides, score.errors, strict=True):
+            if errors:
+                yield f"{score.name} could not score {rows(errors)} in {side.name}."
+
+
+def _listed(names: list[str]) -> str:
+    if len(names) > 3:
+        names = [*names[:2], f"{len(names) - 2} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def _decimals(score: ScoreDelta) -> int:
+    """Whole points while one row is worth a point or more."""
+    return 0 if score.n <= 100 else 1 if score.n <= 10_000 else 2
+
+
+def _digits(value: float, significant: int) -> str:
+    if not value or not 1e-6 <= abs(value) < 1e12:
+        return f"{value:.{significant}g}"
+    text = f"{value:,.{max(significant - 1 - math.floor(math.log10(abs(value))), 0)}f}"
+    return text.rstrip("0").rstrip(".") if "." in text else text

@@ -1,0 +1,118 @@
+"""Tests and intervals for the differences between two runs over the same rows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from genai_nb.stats.intervals import Floats, mean_interval
+
+Indexes = NDArray[np.int64]
+Method = Literal["mcnemar_exact", "permutation_exact", "paired_t"]
+
+ALPHA = 0.05
+MAX_ENUMERATED = 16
+"""With up to this many rows that differ, every way of flipping their signs is tried."""
+
+
+class Test(NamedTuple):
+    p_value: float
+    method: Method
+
+
+def match(left: Indexes, right: Indexes) -> tuple[Indexes, Indexes]:
+    """The indexes at which two arrays hold equal keys. A repeated key pairs in order of occurrence."""
+    left_order, right_order = np.argsort(left, kind="stable"), np.argsort(right, kind="stable")
+    keys, others = left[left_order], right[right_order]
+    occurrence = np.arange(len(keys)) - np.searchsorted(keys, keys)
+    partner = np.searchsorted(others, keys) + occurrence
+    found = partner < np.searchsorted(others, keys, side="right")
+    return left_order[found], right_order[partner[found]]
+
+
+def mcnemar(losses: int, gains: int) -> float:
+    """The exact two-sided p-value for the rows that changed, were each as likely to be a loss as a gain."""
+    return min(1.0, 2 * float(special.bdtr(min(losses, gains), losses + gains, 0.5))) if losses != gains else 1.0
+
+
+def paired_test(differences: Floats) -> Test:
+    """Whether the mean difference is more than chance.
+
+    If the runs are equal, each difference is as likely to have the other sign. That gives McNemar's test when all are
+    of one size, and an exact count when there are few. Student's t stands in for the count when there are many.
+    """
+    moved = differences[differences != 0]
+    sizes = np.abs(moved)
+    if not len(moved) or sizes.min() == sizes.max():
+        return Test(mcnemar(int((moved < 0).sum()), int((moved > 0).sum())), "mcnemar_exact")
+    if len(moved) > MAX_ENUMERATED:
+        return Test(t_test(differences), "paired_t")
+    sums = np.zeros(1)
+    for size in sizes:
+        sums = np.concatenate([sums + size, sums - size])
+    return Test(float(np.mean(np.abs(sums) >= abs(moved.sum()) - 1e-9 * sizes.sum())), "permutation_exact")
+
+
+def t_test(differences: Floats) -> float:
+    """The two-sided p-value of the paired t-test; NaN when the differences have no spread."""
+    n = len(differences)
+    return 2 * float(special.stdtr(n - 1, -abs(effect_size(differences)) * math.sqrt(n)))
+
+
+def effect_size(differences: Floats) -> float:
+    """Cohen's d_z: the mean difference in standard deviations. NaN when the differences have no spread."""
+    if differences.min() == differences.max():
+        return math.nan
+    return float(differences.mean() / differences.std(ddof=1))
+
+
+def label_test(before: Indexes, after: Indexes) -> float:
+    """Whether any label has become commoner or rarer: McNemar's test for each, with Bonferroni's correction."""
+    moved = before != after
+    labels, codes = np.unique(np.stack([before[moved], after[moved]]), return_inverse=True)
+    if not len(labels):
+        return 1.0
+    lost, gained = (np.bincount(side, minlength=len(labels)) for side in codes.reshape(2, -1))
+    smallest = 2 * special.bdtr(np.minimum(lost, gained), lost + gained, 0.5).min()
+    # Between two labels, what one loses the other gains, so that is a single test.
+    return min(1.0, float(smallest) * (len(labels) if len(labels) > 2 else 1))
+
+
+def rate_interval(differences: Floats, confidence: float = 0.95) -> tuple[float, float]:
+    """Bonett and Price's interval for the change in a pass rate. It holds for few rows and never has zero width."""
+    low, high = _padded_interval(differences, 1.0, confidence)
+    return max(low, -1.0), min(high, 1.0)
+
+
+def number_interval(differences: Floats, scale: float, confidence: float = 0.95) -> tuple[float, float]:
+    """Student's t interval for a mean difference. `scale` is how far a row might move, for when none is seen to.
+
+    When most rows did not move, the few that did say little about the spread, and t is too narrow. Such a score
+    behaves like a rate, and is treated as one whose step is the typical move.
+    """
+    moved = differences[differences != 0]
+    if 2 * len(moved) <= len(differences):
+        return _padded_interval(differences, math.sqrt(np.mean(moved**2)) if len(moved) else scale, confidence)
+    return mean_interval(differences, confidence=confidence)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's adjusted p-values: the chance of any false finding among them all stays below the level chosen."""
+    values = np.asarray(p_values, dtype=float)
+    order = np.argsort(values)
+    adjusted = np.empty(len(values))
+    adjusted[order] = np.minimum(np.maximum.accumulate(values[order] * np.arange(len(values), 0, -1)), 1)
+    return adjusted.tolist()
+
+
+def _padded_interval(differences: Floats, step: float, confidence: float) -> tuple[float, float]:
+    """The normal interval after adding one imagined row that gains `step` and one that loses it."""
+    padded = np.append(differences, [step, -step])
+    margin = float(special.ndtri((1 + confidence) / 2) * padded.std()) / math.sqrt(len(padded))
+    centre, mean = float(padded.mean()), float(differences.mean())
+    return min(centre - margin, mean), max(centre + margin, mean)

@@ -1,0 +1,80 @@
+"""What a comparison reads: who each row is, whether two outputs are the same, and the scores whose values are text."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from genai_nb.entities.encoding import dumps, fingerprint, loads
+from genai_nb.store.database import Store
+from genai_nb.store.sql import IN_LIST, scalar
+from genai_nb.store.summaries import CRASHED_ROWS, SHOWN
+
+
+class Identities(NamedTuple):
+    """A run's finished calls, a list for each field."""
+
+    positions: list[int]
+    traces: list[int]
+    inputs_hashes: list[int]
+    record_ids: list[str | None]
+    crashed: list[int]
+
+
+class Call(NamedTuple):
+    """What went into one call and what came out, as JSON."""
+
+    trace_id: str
+    inputs: str | None
+    outputs: str | None
+
+
+def identities(store: Store, run: int) -> Identities:
+    fields = ("position", "trace", "inputs_hash", "record_id", "error NOT NULL")
+    # One JSON array for each field is several times quicker than a tuple for each row.
+    sql = f"SELECT {', '.join(f'json_group_array({field})' for field in fields)} FROM run_rows WHERE run = ?"
+    with store.read() as db:
+        return Identities._make(map(loads, db.execute(sql, [run]).fetchone()))
+
+
+def rows_stamp(store: Store, run: int) -> tuple[int, float]:
+    """Differs once `identities` does: rows are only ever added, or given a new trace after a crash."""
+    with store.read() as db:
+        sql = f"SELECT (SELECT count(*) FROM run_rows WHERE run = ?1), (SELECT total(trace) {CRASHED_ROWS})"
+        return db.execute(sql, [run]).fetchone()
+
+
+def score_names(store: Store, run: int) -> list[str]:
+    """A run's scores in the order of its scorers, without the work of summarizing them."""
+    order = "(SELECT rowid FROM run_scorers WHERE run = s.run AND name = s.scorer), s.id"
+    with store.read() as db:
+        sql = f"SELECT name FROM run_scores s WHERE run = ? AND {SHOWN} ORDER BY {order}"
+        return [name for (name,) in db.execute(sql, [run])]
+
+
+def calls(store: Store, traces: Sequence[int]) -> list[Call]:
+    """For each trace key, in order."""
+    with store.read() as db:
+        rows = db.execute(
+            "SELECT t.id, trace_id, inputs, outputs FROM traces t LEFT JOIN spans s ON s.trace = t.id"
+            f" AND parent_id IS NULL WHERE t.id {IN_LIST}",
+            [dumps(traces)],
+        )
+        found = {key: Call(*call) for key, *call in rows}
+    return [found[trace] for trace in traces]
+
+
+def output_hashes(store: Store, traces: Sequence[int]) -> list[int]:
+    """For each trace key, a hash of its output that ignores the order of keys."""
+    known: dict[int, int] = store.memo.setdefault("output hashes", {})
+    if wanted := [trace for trace in traces if trace not in known]:
+        known.update(zip(wanted, (fingerprint(call.outputs or "null") for call in calls(store, wanted)), strict=True))
+    return [known[trace] for trace in traces]
+
+
+def changed_values(store: Store, run: int, name: str, since: int) -> tuple[int, list[tuple[int, str | None]]]:
+    """A score's revision, and the position and JSON value of each cell written after revision `since`."""
+    with store.read() as db:
+        score = scalar(db, "SELECT id FROM run_scores WHERE run = ? AND name = ?", run, name)
+        cells = db.execute("SELECT position, value FROM cells WHERE score = ? AND revision > ?", (score, since))
+        return scalar(db, "SELECT revision FROM run_scores WHERE id = ?", score), cells.fetchall()
