@@ -62,6 +62,27 @@ def test_a_row_with_nothing_to_judge_costs_no_call(provider, scorer, error):
     assert provider.requests == []
 
 
+@pytest.mark.parametrize("fields", [{}, {"output": "x"}])
+def test_a_call_without_the_fields_is_refused(provider, fields):
+    with pytest.raises(InvalidInput, match="outputs="):
+        scorers.Safety()(**fields)
+
+
+@pytest.mark.parametrize(
+    ("outputs", "shown"),
+    [
+        ({"role": "assistant", "content": "hi", "tool_calls": None}, "hi"),
+        ({"role": "assistant", "content": "hi", "note": "more"}, "role: assistant\ncontent: hi\nnote: more"),
+        ({"choices": [{"message": {"content": None, "refusal": "I will not."}}]}, "I will not."),
+        ({"object": "response", "output": ["?", {"type": "message", "content": [{"text": "hi"}]}]}, "hi"),
+        ({"sentiment": "calm"}, "sentiment: calm"),
+    ],
+)
+def test_unwrapping_hides_nothing_that_the_app_said(provider, outputs, shown):
+    scorers.Safety()(outputs=outputs)
+    assert sections(provider.requests[0]) == {"content": shown}
+
+
 def test_an_exact_match_costs_no_call(provider):
     assert scorers.Equivalence()(outputs={"answer": "北京"}, expectations=EXPECTATIONS).value == "yes"
     assert provider.requests == []

@@ -102,6 +102,7 @@ def test_contains(settings, outputs, verdict):
         ("about .5", "1/2"),
         ("1e-3", 0.001),
         ("12 m² of H2O", 12),
+        ("7 in v12.5", 7),
         ("1.8 billion people", 1_800_000_000),
         ("答案是１８．５元", 18.5),
         ("共1亿2千5百万人", 125_000_000),

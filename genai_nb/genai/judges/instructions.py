@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from genai_nb.entities import Feedback
+from genai_nb.entities import Feedback, placeholders
 from genai_nb.exceptions import SkipRow
 from genai_nb.genai.judges import templates
 from genai_nb.genai.judges.asking import Material, ask_judge
@@ -28,7 +28,7 @@ class InstructionsJudge(BuiltinScorer, Judge):
 
     @model_validator(mode="after")
     def _check_instructions(self) -> Self:
-        used = templates.variables(self.instructions)
+        used = placeholders.variables(self.instructions)
         allowed = ", ".join(f"{{{{ {name} }}}}" for name in _PARAMETER_OF)
         if unknown := [name for name in used if name not in _PARAMETER_OF]:
             raise ValueError(f"nothing can fill {{{{ {unknown[0]} }}}} in the instructions. Use {allowed}.")
@@ -40,10 +40,10 @@ class InstructionsJudge(BuiltinScorer, Judge):
         return self
 
     def parameters(self) -> tuple[str, ...]:
-        return tuple(_PARAMETER_OF[name] for name in templates.variables(self.instructions))
+        return tuple(_PARAMETER_OF[name] for name in placeholders.variables(self.instructions))
 
     def score(self, **fields: Any) -> Feedback:
-        values = {name: _material(name, fields) for name in templates.variables(self.instructions)}
+        values = {name: _material(name, fields) for name in placeholders.variables(self.instructions)}
         parts = templates.fill(self.instructions, values)
         kind = self._value_type()
         return ask_judge(self.name, parts, self.settings(), kind, rationale_first=self.generate_rationale_first)

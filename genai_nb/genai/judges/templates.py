@@ -6,24 +6,17 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Unpack
 
-from genai_nb.entities import Feedback
+from genai_nb.entities import Feedback, placeholders
 from genai_nb.exceptions import InvalidInput
 from genai_nb.genai.judges.asking import Material, Settings, ask_judge
 from genai_nb.genai.judges.values import one_of
 
-# Dots and subscripts are matched so that `{{ inputs.question }}` is refused, not sent as it stands.
-_VARIABLE = re.compile(r"\{\{\s*([^\W\d]\w*(?:[.\[][^{}\n]{0,80}?)?)\s*\}\}")
 _CHOICE = re.compile(r"\[\[(\w[\w -]*)\]\]")
 
 
-def variables(template: str) -> list[str]:
-    return list(dict.fromkeys(_VARIABLE.findall(template)))
-
-
 def fill(template: str, values: Mapping[str, Sequence[Material]]) -> list[str | Material]:
-    """The template is cut up before anything is put in, so no value is ever read as a template."""
-    pieces = _VARIABLE.split(template)
-    return [part for index, piece in enumerate(pieces) for part in (values[piece] if index % 2 else [piece])]
+    pieces = placeholders.fill(template, values.__getitem__)
+    return [part for piece in pieces for part in ([piece] if isinstance(piece, str) else piece)]
 
 
 def custom_prompt_judge(
@@ -33,7 +26,7 @@ def custom_prompt_judge(
 
     `name` names the feedback. `numeric_values` maps each choice to the number that becomes its value.
     """
-    choices, names = list(dict.fromkeys(_CHOICE.findall(prompt_template))), variables(prompt_template)
+    choices, names = list(dict.fromkeys(_CHOICE.findall(prompt_template))), placeholders.variables(prompt_template)
     if not choices:
         raise InvalidInput("The template offers no choices. Write each in double brackets, like [[formal]].")
     if numeric_values is not None and set(numeric_values) != set(choices):

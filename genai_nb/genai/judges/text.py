@@ -12,6 +12,7 @@ from genai_nb.entities.encoding import dumps, loads
 
 # Keys that only wrap the text. Any other key, such as "sentiment", is part of what the app said.
 _WRAPPERS = {"question", "query", "input", "prompt", "request", "response", "answer", "output", "content", "text"}
+_MESSAGE_FIELDS = {"content", "refusal", "annotations", "name", "reasoning", "reasoning_content"}
 _EMBEDDED_FILE = re.compile(r"data:([\w.+/-]{1,100});base64,[A-Za-z0-9+/=]{100,}")
 
 
@@ -32,13 +33,13 @@ def unwrapped(value: Any) -> Any:
 def model_reply(value: Any) -> Any:
     """What the model said, if `value` is a whole reply of the chat or Responses API; else `value`."""
     match value:
-        case {"choices": [{"message": dict(message)}, *_]} | {"role": "assistant", **message}:
-            return (
-                message if message.get("tool_calls") else message_text(message.get("content") or message.get("refusal"))
-            )
+        case {"choices": [{"message": dict(message)}, *_]}:
+            return message if message.get("tool_calls") else _said(message)
+        case {"role": "assistant", **fields} if {name for name, item in fields.items() if item} <= _MESSAGE_FIELDS:
+            return _said(fields)
         case {"object": "response", "output": list(items)}:
-            texts = [message_text(item.get("content")) for item in items if item.get("type") == "message"]
-            return "\n".join(texts) or items
+            messages = [item for item in items if isinstance(item, dict) and item.get("type") == "message"]
+            return "\n".join(map(_said, messages)) or items
     return value
 
 
@@ -60,6 +61,10 @@ def abridged(text: str, length: int) -> str:
         return text
     half = length // 2
     return f"{text[:half]} [{len(text) - 2 * half:,} characters not shown] {text[len(text) - half :]}"
+
+
+def _said(message: dict[Any, Any]) -> str:
+    return message_text(message.get("content") or message.get("refusal"))
 
 
 def _outline(value: Any, indent: str) -> Iterator[str]:

@@ -133,6 +133,8 @@ class BuiltinScorer(Scorer):
     """Raised when a release changes the verdicts, so that a comparison across the change warns of it."""
 
     def __call__(self, **fields: Any) -> Any:
+        if not fields or not fields.keys() <= set(PARAMETERS):
+            raise InvalidInput(f"Call {self.name!r} with {', '.join(f'{name}=' for name in self.parameters())}.")
         return self.run(**fields)
 
     @property

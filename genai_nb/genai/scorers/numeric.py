@@ -30,7 +30,7 @@ _DIGITS = r"(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+)(?:e[+-]?\d{1,3}
 # 千克, 千米 and their like are units, in which 千 is "kilo".
 _SCALE = r"(?:thousand|million|billion|trillion)\b|[万萬亿億]|百(?!分)|千(?![克米瓦卡焦帕赫伏])"
 _NUMBER = re.compile(
-    rf"(?<![a-z\d])(?P<minus>[-−－负負][$€£¥￥]?)?"
+    rf"(?<![a-z\d])(?<!\d\.)(?P<minus>[-−－负負][$€£¥￥]?)?"
     rf"(?P<size>{_DIGITS}(?: ?(?:{_SCALE})(?:{_DIGITS})?)*)(?:/(?P<divisor>[1-9]\d*+)(?![.,]\d))?"
 )
 _PART = re.compile(f"{_DIGITS}|{_SCALE}")
