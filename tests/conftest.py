@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from genai_nb import store
+from tests.provider import provider  # noqa: F401
 
 SHARED = Path(__file__).parents[2] / "shared"
 

@@ -17,6 +17,7 @@ _SECRET_NAME = (
 _SECRET_FIELD = re.compile(rf"(?:{_SECRET_NAME})$|^(?:proxy[_-]|http_)?authorization$", re.I)
 # These names also hold ordinary data (a model's token, a dictionary's key), so the value must look random too.
 _DOUBTFUL_FIELD = re.compile(r"(?<!page_)(?<!page)token$|^auth$|(?:openai|anthropic|azure|gemini)_?key$", re.I)
+_HEADER = re.compile(r"authorization|[a-z]+(?:-[a-z]+)+", re.I)
 _COOKIE_FIELD = re.compile(r"^(?:set-)?cookies?$", re.I)
 _RANDOM_LOOKING = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w.~+/=:-]{12,}", re.A)
 
@@ -26,6 +27,10 @@ _TOKEN_SHAPES = re.compile(
     r"|xai-[A-Za-z0-9]{20,}|xox[abprs]-[\w-]{10,}|dapi[0-9a-f]{32}|A[KS]IA[A-Z0-9]{16}(?![\w+/])"
     r"|AIza[\w-]{35}(?![\w+/])|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]+)",
     re.A,
+)
+_TOKEN_STARTS = (
+    *("sk-", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "gsk_", "hf_", "k_live_", "github_pat_", "xai-", "xox", "dapi"),
+    *("AKIA", "ASIA", "AIza", "eyJ"),
 )
 # Each pattern runs only on text that holds one of its words. Group 1 is the label, which stays.
 _LABELLED = [
@@ -45,15 +50,16 @@ _LABELLED = [
     ]
 ]
 
-_WORDS = re.compile(rb"key|token|secret|pass[wp]|auth|cookie|credential|bearer|://")
-_TOKEN_CHARACTERS = (string.ascii_letters + string.digits + "_-").encode()
+_WORDS = ("key", "token", "secret", "passw", "passp", "auth", "cookie", "credential", "bearer", "://", "sig=", "ure=")
+# A credential is a long run of these characters. Turning them all into one makes such a run a plain substring.
+_TOKEN_CHARACTERS = (string.ascii_letters + string.digits + "_-.~+/=:%").encode()
 _TO_RUNS = bytes.maketrans(_TOKEN_CHARACTERS, b"x" * len(_TOKEN_CHARACTERS))
-_LONG_RUN = b"x" * 19
+_RUN = b"x" * 12
 
 _MAX_REMEMBERED = 32
 _remembered: dict[str, None] = {}
 _from_environment: tuple[str, ...] = ()
-_environment_size = -1
+_environment_seen: object = None
 _user_mask: Callable[[str], str] | None = None
 
 
@@ -73,10 +79,12 @@ def remember(secret: str) -> None:
 
 def worth_a_look(data: bytes) -> bool:
     """A quick test that lets most values skip `mask`. It may say yes in vain, but never no by mistake."""
-    if _user_mask or _LONG_RUN in data.translate(_TO_RUNS) or _WORDS.search(data.lower()):
+    if _user_mask or any(map(data.lower().decode("latin-1").__contains__, _WORDS)):
         return True
-    known = _known_secrets()
-    return bool(known) and any(map(data.decode().__contains__, known))
+    if _RUN not in data.translate(_TO_RUNS):
+        return False
+    text = data.decode("latin-1")
+    return any(map(text.__contains__, (*_TOKEN_STARTS, *_known_secrets())))
 
 
 def mask(value: Any) -> Any:
@@ -88,7 +96,7 @@ def mask(value: Any) -> Any:
         fields = {key: mask_field(key, item) for key, item in value.items()}
         return {_mask_credentials(key): mask(item) for key, item in fields.items()}
     if isinstance(value, list):
-        if len(value) == 2 and isinstance(value[0], str) and "-" in value[0] and isinstance(value[1], str):
+        if len(value) == 2 and isinstance(value[0], str) and _HEADER.fullmatch(value[0]):
             value = [value[0], mask_field(value[0], value[1])]  # a header as a pair
         return [mask(item) for item in value]
     return value
@@ -121,7 +129,8 @@ def mask_text(text: str) -> str:
 def _mask_credentials(text: str) -> str:
     if len(text) < 10:
         return text
-    for secret in _known_secrets():
+    has_run = _RUN in text.encode().translate(_TO_RUNS)
+    for secret in _known_secrets() if has_run else ():
         text = text.replace(secret, MASK)
     if text.startswith("data:") and ";base64," in text[:100] and " " not in text:
         return text
@@ -129,16 +138,17 @@ def _mask_credentials(text: str) -> str:
     for words, pattern in _LABELLED:
         if any(map(lowered.__contains__, words)):
             text = pattern.sub(rf"\1{MASK}", text)
-    return _TOKEN_SHAPES.sub(MASK, text) if _LONG_RUN in text.encode().translate(_TO_RUNS) else text
+    return _TOKEN_SHAPES.sub(MASK, text) if has_run and any(map(text.__contains__, _TOKEN_STARTS)) else text
 
 
 def _known_secrets() -> tuple[str, ...]:
-    global _from_environment, _environment_size
-    if len(os.environ) != _environment_size:
-        _environment_size = len(os.environ)
+    global _from_environment, _environment_seen
+    environment = os.environ._data  # type: ignore[attr-defined]  # the public mapping is fifty times slower to compare
+    if environment != _environment_seen:
+        _environment_seen = environment.copy()
         _from_environment = tuple(
             value
-            for name, value in os.environ.items()
+            for name, value in os.environ.copy().items()
             if (_SECRET_FIELD.search(name) or _DOUBTFUL_FIELD.search(name))
             and _RANDOM_LOOKING.fullmatch(value)
             and not value.startswith("/")  # the path of a credentials file

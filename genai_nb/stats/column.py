@@ -70,10 +70,10 @@ class Column:
     def bounds(self) -> list[float] | None:
         return [0.0, 1.0] if self.kind == "pass_fail" else self.scorer.value_range
 
-    @property
+    @cached_property
     def worst(self) -> float | None:
-        """What a row on which the app crashed counts as, where that can be known."""
-        if self.kind == "label" or not self.bounds:
+        """What a row on which the app crashed counts as, where that can be known. With no row scored, it cannot."""
+        if self.kind == "label" or not self.bounds or not self.in_state(SCORED).any():
             return None
         return float(self.bounds[self.greater_is_better is False])
 
@@ -121,7 +121,7 @@ class Column:
     def take(self, positions: NDArray[np.intp]) -> Column:
         """These positions, whole rows only, read as the same kind of score."""
         part = Column(self.name, self.scorer, self.repeats, self.data[:, positions])
-        part.__dict__["kind"] = self.kind
+        part.__dict__.update(kind=self.kind, worst=self.worst)
         return part
 
     def numbers(self) -> Floats:

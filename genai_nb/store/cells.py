@@ -13,9 +13,15 @@ from genai_nb.stats.grades import Verdict, combine
 from genai_nb.store.assessment_rows import VISIBLE
 from genai_nb.store.sql import scalar
 
+_OUTDATED = "null"
 _WHOLE_TRACE = (
     "(a.span_id IS NULL OR a.span_id IN (SELECT span_id FROM spans WHERE trace = a.trace AND parent_id IS NULL))"
 )
+EXPECTED = (
+    f"FROM assessments a WHERE a.trace = {{trace}} AND a.kind = 'expectation' AND {VISIBLE} AND {_WHOLE_TRACE}"
+    " AND (a.run IS NULL OR a.run < {run} OR (a.run = {run} AND a.position = {position}))"
+)
+"""A row's expectations, once `format` has said where the row is. Those of a later run's data are left out."""
 
 
 @contextlib.contextmanager
@@ -31,11 +37,8 @@ def following_edits(db: sqlite3.Connection, trace: int) -> Iterator[None]:
 
 def expectations(db: sqlite3.Connection, trace: int, run: int, position: int) -> dict[str, Any]:
     """A row's expectations: the latest of each name, leaving out those that came with a later run's data."""
-    rows = db.execute(
-        f"SELECT name, value FROM assessments a WHERE trace = ? AND kind = 'expectation' AND {VISIBLE}"
-        f" AND (run IS NULL OR run < ? OR (run = ? AND position = ?)) AND {_WHOLE_TRACE} ORDER BY id",
-        (trace, run, run, position),
-    )
+    expected = EXPECTED.format(trace="?1", run="?2", position="?3")
+    rows = db.execute(f"SELECT name, value {expected} ORDER BY id", (trace, run, position))
     return {name: loads(value) for name, value in rows}
 
 
@@ -74,8 +77,9 @@ def mark_stale(
     cells = db.execute(
         "SELECT s.id, s.scorer, c.stale FROM run_scores s JOIN cells c ON c.score = s.id AND c.position = ?"
         " JOIN run_rows r ON r.run = s.run AND r.position = c.position"
-        " WHERE s.run = ? AND s.scorer = coalesce(?, s.scorer) AND r.error IS NULL AND c.state != ?",
-        (position, run, scorer, PENDING),
+        " WHERE s.run = ? AND s.scorer = coalesce(?, s.scorer) AND r.error IS NULL AND c.state != ?"
+        " AND c.stale IS NOT ?",
+        (position, run, scorer, PENDING, _OUTDATED),
     ).fetchall()
     for score, owner, mark in cells:
         scored_against = before if mark is None else loads(mark)
@@ -86,6 +90,13 @@ def mark_stale(
                 "UPDATE cells SET stale = ?, revision = ? WHERE score = ? AND position = ?",
                 (stale, next_revision(db, score), score, position),
             )
+
+
+def mark_outdated(db: sqlite3.Connection, run: int, scorer: str) -> None:
+    """A scorer has changed. Its cells are stale until each is redone, so a rescore cut short mixes nothing unseen."""
+    for (score,) in db.execute("SELECT id FROM run_scores WHERE run = ? AND scorer = ?", (run, scorer)).fetchall():
+        sql = "UPDATE cells SET stale = ?, revision = ? WHERE score = ? AND state NOT IN (?, ?)"
+        db.execute(sql, (_OUTDATED, next_revision(db, score), score, PENDING, APP_ERROR))
 
 
 def next_revision(db: sqlite3.Connection, score: int) -> int:

@@ -61,12 +61,25 @@ def update_details(store: Store, run: int, details: Mapping[str, Any]) -> None:
 def save_scorers(store: Store, run: int, scorers: Iterable[ScorerInfo]) -> None:
     with store.write() as db:
         for info in scorers:
+            known = scalar(db, "SELECT 1 FROM run_scorers WHERE run = ? AND name = ?", run, info.name)
+            if known and not cells.scorer_info(db, run, info.name).same_test(info.definition):
+                cells.mark_outdated(db, run, info.name)
             db.execute(
                 "INSERT INTO run_scorers VALUES (?, ?, ?) ON CONFLICT (run, name) DO UPDATE SET settings = ?3",
                 (run, info.name, dumps(asdict(info))),
             )
             db.execute("INSERT OR IGNORE INTO run_scores (run, name, scorer) VALUES (?1, ?2, ?2)", (run, info.name))
             db.execute("UPDATE run_scores SET revision = revision + 1 WHERE run = ? AND scorer = ?", (run, info.name))
+
+
+def release_spare_traces(store: Store, run: int, name: str) -> None:
+    """After a resume, the app's calls that are no row's any more (crashed or cut short) leave the run, but are kept."""
+    with store.write() as db:
+        db.execute(
+            "UPDATE traces SET run = NULL WHERE run = ?1 AND name = ?2"
+            " AND NOT EXISTS (SELECT 1 FROM run_rows WHERE trace = traces.id AND run = ?1)",
+            (run, name),
+        )
 
 
 def find(store: Store, run_id: str) -> Evaluation | None:

@@ -113,7 +113,7 @@ def follow_async(
 
     async def following(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         generator, stream = start(*args, **kwargs)
-        step = _first_step(generator)
+        step, cancelled = _first_step(generator), False
         try:
             while True:
                 try:
@@ -130,9 +130,10 @@ def follow_async(
                         await generator.aclose()
                     raise
                 except BaseException as thrown:
-                    step = generator.athrow(thrown)
+                    step, cancelled = generator.athrow(thrown), not isinstance(thrown, Exception)
         except BaseException as error:
-            stream.finish(error)
+            # A loop that is shutting down cancels the task that was to close an abandoned stream.
+            stream.finish(GeneratorExit() if cancelled else error)
             raise
 
     return following

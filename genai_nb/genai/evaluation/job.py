@@ -15,6 +15,7 @@ from genai_nb import presenter
 from genai_nb.entities import failure
 from genai_nb.exceptions import BudgetSpent, StopRun, StoreError
 from genai_nb.genai.evaluation.engine import Engine
+from genai_nb.genai.evaluation.prediction import SHEET_SPAN
 from genai_nb.genai.evaluation.result import EvaluationResult
 from genai_nb.genai.evaluation.workers import Task
 from genai_nb.runtime.threads import start_detached
@@ -47,6 +48,7 @@ class Plan:
     """False for a rescore, which leaves the run as finished or as partial as it was."""
     ends_run: bool = True
     """False inside the user's own `start_run` block."""
+    resumes: bool = False
     afterwards: Callable[[EvaluationResult], None] | None = None
 
 
@@ -183,6 +185,8 @@ class EvaluationJob(presenter.Displayable):
             engine.cause = None  # it came too late to leave anything undone
         store.flush()
         evaluations.save_scorers(store, engine.key, [scoring.info() for scoring in engine.scorings])
+        if plan.resumes:
+            evaluations.release_spare_traces(store, engine.key, engine.app.name if engine.app else SHEET_SPAN)
         if plan.sets_status:
             cause = engine.cause
             reason = cause and ("Interrupted." if isinstance(cause, KeyboardInterrupt) else failure.describe(cause))

@@ -22,6 +22,8 @@ from genai_nb.runtime.loops import resolve
 from genai_nb.tracing.decorator import Traced
 from genai_nb.tracing.recording import RecordedSpan, current_span, in_progress, open_root, open_under
 
+SHEET_SPAN = "root_span"
+
 
 @dataclass(slots=True)
 class Answer:
@@ -39,7 +41,7 @@ def written_down(row: Row) -> Answer:
     """The answer in the data, as its own trace or else as a new one of one span."""
     if row.trace is not None:
         return Answer(row.trace, row.outputs, row.error)
-    root = _open(row, "root_span", SpanType.UNKNOWN)
+    root = _open(row, SHEET_SPAN, SpanType.UNKNOWN)
     if row.error:
         root.status = SpanStatus(SpanStatusCode.ERROR, row.error)
     else:

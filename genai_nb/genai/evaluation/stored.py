@@ -25,13 +25,14 @@ _ELSEWHERE = skipped("A conversation is scored once, on its first turn.")
 
 
 def lacking(store: Store, run: int, scorer: str, *, stale_only: bool = False) -> set[int]:
-    """The positions at which one of a scorer's scores is stale, or else missing or failed."""
+    """The positions at which one of a scorer's scores is stale or, without `stale_only`, missing or failed."""
     found: set[int] = set()
     for name, owner in evaluations.score_owners(store, run).items():
         if owner == scorer:
             column = summaries.column(store, run, name)
             unfinished = column.in_state(PENDING) | column.in_state(ERROR) | column.in_state(APP_ERROR)
-            found.update((column["stale"] if stale_only else unfinished).nonzero()[0].tolist())
+            stale = column["stale"] > 0
+            found.update((stale if stale_only else stale | unfinished).nonzero()[0].tolist())
     return found
 
 

@@ -1,0 +1,105 @@
+import base64
+import random
+
+import pytest
+
+from genai_nb.entities import masking
+from genai_nb.entities.encoding import clean_strings, clean_text, plain, snapshot
+
+SECRET = "Zq81mWx0Lp27Rt55"
+
+
+@pytest.fixture(autouse=True)
+def nothing_remembered(monkeypatch):
+    monkeypatch.setattr(masking, "_remembered", {})
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"api_key": SECRET},
+        {"config": [{"OPENAI_API_KEY": SECRET}]},
+        {"headers": {"Authorization": f"Bearer {SECRET}"}},
+        {"headers": {"x-api-key": SECRET}},
+        {"headers": [("X-Api-Key", SECRET)]},
+        {"headers": [("Authorization", SECRET)]},
+        {"clientSecret": SECRET},
+        {"token": SECRET},
+        {"Cookie": f"session={SECRET}"},
+        f"postgres://admin:{SECRET}@db/prod",
+        f"https://example.org/v1?key={SECRET}&q=1",
+        f"Incorrect API key provided: sk-proj-{SECRET}{SECRET}",
+        f"Client(api_key='{SECRET}', retries=2)",
+        f'{{"password": "{SECRET}"}}',
+        f"curl -H 'Authorization: Basic {SECRET}'",
+        f"export ACCESS_TOKEN={SECRET}",
+        f"-----BEGIN RSA PRIVATE KEY-----\n{SECRET}\n-----END RSA PRIVATE KEY-----",
+        f"密钥是sk-{SECRET}{SECRET}，请保密",
+    ],
+)
+def test_credentials_are_masked(value):
+    assert SECRET not in snapshot(value)
+    assert masking.MASK in snapshot(value)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"max_tokens": 100, "usage": {"total_tokens": 7}, "tokenizer": "cl100k_base"},
+        {"token": "Paris", "eos_token": "<|endoftext|>", "next_page_token": "CiAKGjBpNDd2Nmp2Zml2"},
+        {"has_password": True, "api_key": None, "key": "value", "keywords": ["secret", "password"]},
+        {"cookie": "chocolate chip", "prior_authorization": "approved", "author": "Lu Xun"},
+        "How do I reset my password? The secret is patience. The bearer of bad news.",
+        "client = OpenAI(api_key=os.environ['KEY'])",
+        "task-runner-with-a-very-long-name-2024 and https://example.org:8080/a@b",
+        "scikit is sk-learn-for-short-in-many-places",
+    ],
+)
+def test_ordinary_data_is_left_alone(value):
+    assert plain(value) == value
+
+
+def test_base64_is_left_whole():
+    blob = base64.b64encode(random.Random(0).randbytes(600_000)).decode()
+    assert plain({"image": blob, "url": f"data:image/png;base64,{blob}"})["image"] == blob
+
+
+def test_a_key_seen_in_a_field_is_masked_where_it_turns_up_later():
+    assert clean_text(f"refused {SECRET}") == f"refused {SECRET}"
+    snapshot({"api_key": SECRET})
+    assert clean_text(f"refused {SECRET}") == "refused [REDACTED]"
+    assert plain([SECRET]) == [masking.MASK]
+
+
+def test_keys_in_the_environment_are_masked_also_when_set_or_changed_late(monkeypatch):
+    snapshot("first look")
+    monkeypatch.setenv("ACME_API_KEY", SECRET)
+    assert plain({"note": f"using {SECRET}"}) == {"note": "using [REDACTED]"}
+    monkeypatch.setenv("ACME_API_KEY", SECRET[::-1])
+    assert plain({"note": f"using {SECRET[::-1]}"}) == {"note": "using [REDACTED]"}
+
+
+def test_tags_are_masked_by_name():
+    assert clean_strings({"api_key": "abc", "n": 3}) == {"api_key": masking.MASK, "n": "3"}
+
+
+def test_the_quick_test_never_hides_what_the_full_one_would_mask():
+    dice = random.Random(2)
+    pieces = [
+        "api_key",
+        "=",
+        ": ",
+        '"',
+        SECRET,
+        "sk-",
+        "Bearer ",
+        "://u:",
+        "@h",
+        "?sig=",
+        "AKIA",
+        "A1B2C3D4E5F6G7H8",
+        " ",
+    ]
+    for _ in range(3000):
+        text = "".join(dice.choices(pieces, k=dice.randrange(1, 6)))
+        assert plain(text) == masking.mask(text), text

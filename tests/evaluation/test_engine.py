@@ -1,0 +1,262 @@
+import asyncio
+import functools
+import signal
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import genai_nb as gn
+from genai_nb.exceptions import StoreError
+from tests import processes
+from tests.evaluation.cases import answered, counts, exact, questions
+
+step = gn.trace(lambda i: i, name="step")
+
+
+def plain(i):
+    return step(i)
+
+
+async def coroutine(i):
+    await asyncio.sleep(0)
+    return step(i)
+
+
+class Bot:
+    @gn.trace(span_type="AGENT")
+    def plain(self, i):
+        return step(i)
+
+
+@pytest.mark.parametrize(
+    "app",
+    [
+        plain,
+        gn.trace(plain),
+        coroutine,
+        gn.trace(coroutine),
+        Bot().plain,
+        lambda i: coroutine(i),
+        functools.partial(plain),
+    ],
+)
+def test_each_call_is_one_trace_however_the_app_is_written(app):
+    result = gn.evaluate(questions(3), [exact, gn.scorer(lambda: step(True), name="traced")], predict_fn=app)
+    assert result.passed
+    traces = gn.search_traces(return_type="list")
+    assert [[span.name for span in trace.data.spans[1:]] for trace in traces] == [["step"]] * 3
+
+
+def test_a_streaming_app_is_read_to_its_end():
+    def words(i):
+        yield from ("a", "b")
+
+    @gn.trace(output_reducer=sum)
+    async def numbers(i):
+        yield 1
+        yield 2
+
+    assert gn.evaluate(questions(1), [], predict_fn=words).result_df["response"][0] == "ab"
+    assert gn.evaluate(questions(1), [], predict_fn=numbers).result_df["response"][0] == 3
+
+
+def test_the_app_and_each_scorer_get_their_own_copy():
+    data, calls = [{"inputs": {"messages": ["hi"]}}], []
+
+    def app(messages):
+        calls.append(list(messages))
+        messages.append("reply")
+        return messages
+
+    def greedy(inputs, outputs):
+        return len(inputs.pop("messages")) + len(outputs.pop())
+
+    result = gn.evaluate(data, [gn.scorer(greedy, name=name) for name in "ab"], predict_fn=app, repeats=2)
+    assert (calls, data) == ([["hi"]] * 2, [{"inputs": {"messages": ["hi"]}}])
+    assert result.result_df["request"].tolist() == [{"messages": ["hi"]}] * 2
+    assert result.metrics == {"a/mean": 6, "b/mean": 6}
+
+
+def test_scorers_get_the_apps_real_values():
+    scorer = gn.scorer(lambda outputs: outputs["pair"] == (1, 2) and outputs["api_key"] == "abc", name="s")
+    assert gn.evaluate(questions(1), [scorer], predict_fn=lambda i: {"pair": (1, 2), "api_key": "abc"}).passed
+
+
+@pytest.mark.parametrize("how", ["argument", "environment"])
+def test_max_workers_is_reached_and_never_passed(how, monkeypatch):
+    together, lock, seen = threading.Barrier(3), threading.Lock(), {"now": 0, "peak": 0}
+
+    def busy(wait):
+        with lock:
+            seen["now"] += 1
+            seen["peak"] = max(seen.values())
+        wait()
+        with lock:
+            seen["now"] -= 1
+
+    def app(i):
+        busy(lambda: together.wait(60) if i < 3 else time.sleep(0.005))
+
+    monkeypatch.setenv("MLFLOW_GENAI_EVAL_MAX_WORKERS", "3" if how == "environment" else "50")
+    scorer = gn.scorer(lambda: busy(lambda: time.sleep(0.005)) or True, name="s")
+    assert gn.evaluate(questions(20), [scorer], app, max_workers=3 if how == "argument" else None).passed
+    assert seen["peak"] == 3
+
+
+def test_scoring_overlaps_prediction():
+    scored = threading.Event()
+    scorer = gn.scorer(lambda outputs: scored.set() or outputs, name="s")
+    assert gn.evaluate(questions(2), [scorer], predict_fn=lambda i: i == 0 or scored.wait(60)).passed
+
+
+@pytest.mark.parametrize("asynchronous", [False, True])
+def test_a_scorer_that_hangs_times_out_and_holds_up_nothing(asynchronous):
+    release = threading.Event()
+
+    def blocks(outputs):
+        return outputs > 0 or release.wait(100)
+
+    async def sleeps(outputs):
+        return outputs > 0 or await asyncio.sleep(100)
+
+    scorer = gn.scorer(sleeps if asynchronous else blocks, name="s", timeout=1)
+    result = gn.evaluate(answered(0, 1), [scorer], max_workers=1)
+    release.set()
+    assert counts(result) == (1, 1, 0, 0)
+    assert "No result after 1 s" in result.reason
+
+
+def test_an_app_that_exits_or_is_cancelled_fails_only_its_row():
+    async def app(i):
+        if i == 0:
+            sys.exit(1)
+        if i == 1:
+            raise asyncio.CancelledError
+        return i
+
+    assert counts(gn.evaluate(questions(3), [exact], predict_fn=app), "exact") == (3, 0, 0, 2)
+
+
+def test_thirty_evaluations_from_thirty_threads_keep_their_own_traces():
+    def evaluate(k):
+        return gn.evaluate(questions(5), [exact], predict_fn=lambda i: step(k))
+
+    with ThreadPoolExecutor(30) as pool:
+        results = list(pool.map(evaluate, range(30)))
+    for k, result in enumerate(results):
+        assert gn.search_traces(run_id=result.run_id)["response"].tolist() == [k] * 5
+
+
+def test_the_active_run_is_used_and_a_second_evaluation_becomes_its_child():
+    with gn.start_run(run_name="mine") as run:
+        first = gn.evaluate(questions(1), [exact], predict_fn=lambda i: gn.log_param("model", "m") and i)
+        second = gn.evaluate(answered(5), [gn.scorer(lambda: 3, name="s")])
+        assert run.info.status == "RUNNING"
+    assert (first.run_id, first.name, run.data.params) == (run.info.run_id, "mine", {"model": "m"})
+    assert gn.get_run(second.run_id).data.tags["mlflow.parentRunId"] == first.run_id
+    assert run.data.metrics == {"exact/mean": 1, "s/mean": 3}
+
+
+def test_async_code_runs_on_the_callers_loop_when_awaited():
+    async def main():
+        home = asyncio.get_running_loop()
+
+        async def app(i):
+            return i if asyncio.get_running_loop() is home else None
+
+        runs = [gn.aevaluate(questions(4), [exact], predict_fn=app) for _ in range(2)]
+        return await asyncio.gather(*runs)
+
+    first, second = asyncio.run(main())
+    assert first.passed and second.passed and first.run_id != second.run_id
+
+
+def test_cancelling_the_await_stops_the_run_and_its_coroutines():
+    async def main():
+        waiting = asyncio.Event()
+
+        async def app(i):
+            if i == 2:
+                waiting.set()
+                await asyncio.sleep(100)
+            return i
+
+        task = asyncio.create_task(gn.aevaluate(questions(9), [exact], app, name="run", max_workers=1))
+        await waiting.wait()
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+
+    asyncio.run(main())
+    result = gn.load_result("run")
+    assert (result.status, counts(result, "exact"), result.complete) == ("KILLED", (2, 0, 0, 0), False)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGINT")
+def test_an_interrupt_starts_no_more_calls_and_keeps_the_finished_rows():
+    process = processes.start("""
+        import signal, time, genai_nb as gn
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+        def app(i):
+            if i >= 5:
+                print(i, flush=True)
+                time.sleep(200)
+            return i
+
+        gn.evaluate([{"inputs": {"i": i}} for i in range(99)], [gn.scorer(lambda: True, name="s")], app,
+                    name="run", max_workers=1)
+    """)
+    assert process.stdout.readline() == "5\n"
+    process.send_signal(signal.SIGINT)
+    out, err = process.communicate(timeout=100)
+    result = gn.load_result("run")
+    assert out == "" and "KeyboardInterrupt" in err and f"resume={result.run_id!r}" in err
+    assert (result.status, counts(result)) == ("KILLED", (5, 0, 0, 0))
+    assert result.reason.startswith("The run is partial, with 5 of 99 rows")
+
+
+def test_everything_is_in_the_file_when_evaluate_returns():
+    processes.run("""
+        import os, genai_nb as gn
+        gn.evaluate([{"inputs": {}, "outputs": i} for i in range(300)], [gn.scorer(lambda outputs: outputs, name="s")], name="run")
+        os._exit(0)
+    """)
+    assert gn.load_result("run").metrics == {"s/mean": 149.5}
+    assert gn.load_result("run").status == "FINISHED"
+
+
+def test_a_full_disk_stops_the_run_and_it_resumes(fresh_store):
+    calls = []
+
+    def app(i):
+        calls.append(i)
+        if i == 3 and len(calls) == 4:
+            with fresh_store.read() as db:
+                db.execute("PRAGMA max_page_count = 1")
+        gn.trace(lambda: "x" * 50_000)()
+        gn.search_traces(max_results=0)
+        return i
+
+    with pytest.raises(StoreError, match="disk is full"):
+        gn.evaluate(questions(50), [exact], app, name="run", max_workers=1)
+    assert len(calls) < 10
+    with fresh_store.read() as db:
+        db.execute("PRAGMA max_page_count = 1000000")
+    assert gn.evaluate(questions(50), [exact], app, resume="run").passed
+    assert sorted(calls) == list(range(50))
+
+
+def test_a_conversation_is_scored_once_with_its_turns_in_order():
+    def app(i):
+        if i < 4:
+            gn.update_current_trace(session_id=i % 2)
+        return i
+
+    scorer = gn.scorer(lambda session: "".join(str(trace.outputs) for trace in session), name="s")
+    result = gn.evaluate(questions(5), [scorer, exact], predict_fn=app)
+    assert result.result_df["s/value"].tolist() == ["02", "13", None, None, None]
+    assert result.complete

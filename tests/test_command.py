@@ -1,0 +1,50 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import genai_nb as gn
+from tests import processes
+
+COMMAND = str(Path(sys.executable).with_name("genai-nb"))
+
+
+def genai_nb(*arguments):
+    return subprocess.run([COMMAND, *arguments], capture_output=True, text=True, stdin=subprocess.DEVNULL)
+
+
+def test_the_demo_compares_two_versions_and_leaves_its_notebook_and_store():
+    done = genai_nb("demo")
+    assert done.returncode == 0, done.stderr
+    notebook = Path("genai-nb-demo/quickstart.ipynb")
+    assert "gn.compare" in notebook.read_text(encoding="utf-8")
+    gn.set_tracking_uri("genai-nb-demo/.genai_nb/store.db")
+    assert gn.compare("word_overlap", "bm25").summary["verdict"]["correct"] == "better"
+    assert f"{gn.load_result('bm25').metrics['correct/mean']:.1%}" in done.stdout and "better" in done.stdout.lower()
+    notebook.write_text("my edits")
+    assert genai_nb("demo").returncode == 0
+    assert notebook.read_text() == "my edits"
+
+
+def test_a_failure_is_one_line():
+    Path("taken").touch()
+    done = genai_nb("demo", "taken")
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert "Name another folder" in done.stderr
+
+
+def test_importing_and_tracing_load_nothing_heavy():
+    gn.search_traces()  # creating a store is the one step that needs sqlite-utils, and so pandas
+    loaded = processes.run("""
+        import sys, genai_nb as gn
+        gn.genai.evaluate, gn.genai.scorers.scorer, gn.entities.Trace
+        gn.trace(lambda: 1)()
+        gn.flush_trace_async_logging()
+        print(*{"pandas", "numpy", "scipy", "openai", "plotly", "ipywidgets", "jinja2", "lark"} & set(sys.modules))
+    """)
+    assert loaded == ""
+
+
+def test_every_public_name_loads_and_has_a_docstring():
+    for package in (gn, gn.genai, gn.genai.scorers, gn.genai.judges):
+        for name in package.__all__:
+            assert getattr(package, name).__doc__, f"{package.__name__}.{name}"
