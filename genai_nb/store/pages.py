@@ -107,6 +107,11 @@ def with_field(field: str, value: str | None) -> Sql:
     return Sql(f"{text} IS ?", [*parameters, value])
 
 
+def at(positions: Sequence[int]) -> Sql:
+    """Rows `r` at these positions."""
+    return Sql(f"r.position {IN_LIST}", [dumps(positions)])
+
+
 def among(trace_ids: Sequence[str]) -> Sql:
     return Sql(f"t.trace_id {IN_LIST}", [dumps(trace_ids)])
 

@@ -69,6 +69,17 @@ def keys(
         return [key for (key,) in rows]
 
 
+def latest_evaluations(store: Store, experiment_id: str, limit: int) -> list[str]:
+    """The ids of the runs, newest first."""
+    with store.read() as db:
+        rows = db.execute(
+            "SELECT run_id FROM runs JOIN evaluations ON run = id WHERE experiment = ? AND NOT deleted"
+            " ORDER BY start_ms DESC, id DESC LIMIT ?",
+            (int(experiment_id), int(limit)),
+        )
+        return [run_id for (run_id,) in rows]
+
+
 def count(store: Store, experiment_id: str, *, deleted: bool) -> int:
     with store.read() as db:
         return scalar(db, "SELECT count(*) FROM runs WHERE experiment = ? AND deleted = ?", int(experiment_id), deleted)

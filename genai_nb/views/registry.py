@@ -14,6 +14,7 @@ VIEWS = {
     "genai_nb.entities.run.Run": "genai_nb.views.run_list:RunDetails",
     "genai_nb.entities.trace.Trace": "genai_nb.views.trace:TraceView",
     "genai_nb.entities.trace.TraceList": "genai_nb.views.trace_table:TraceTable",
+    "genai_nb.genai.evaluation.confusion.Confusion": "genai_nb.views.confusion:ConfusionView",
     "genai_nb.genai.evaluation.job.EvaluationJob": "genai_nb.views.run_table:RunTable",
     "genai_nb.genai.evaluation.result.EvaluationResult": "genai_nb.views.run_table:RunTable",
 }

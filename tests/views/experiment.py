@@ -1,4 +1,4 @@
-"""A seeded experiment to look at: versions of an app that routes support tickets, each a little better than the last."""
+"""A seeded experiment to look at: six versions of an app that routes support tickets."""
 
 import random
 

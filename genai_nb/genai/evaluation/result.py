@@ -16,12 +16,14 @@ from genai_nb.exceptions import InvalidInput, NotFound
 from genai_nb.genai.evaluation import criteria, frames
 from genai_nb.genai.evaluation.data import RECORD_ID
 from genai_nb.genai.scorers.base import Scorer
+from genai_nb.interop.writing import write_rows
 from genai_nb.store import Store, evaluations, runs, summaries
 from genai_nb.tracking.experiments import active_experiment_id
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from genai_nb.genai.evaluation.confusion import Confusion
     from genai_nb.genai.evaluation.job import EvaluationJob
 
 
@@ -190,8 +192,20 @@ class EvaluationResult(presenter.Displayable):
 
         return slices.frame(self, by, score)
 
+    def confusion(
+        self, expected: str | None = None, output: str | None = None, *, ignore_case: bool = True
+    ) -> Confusion:
+        """The confusion matrix, precision, recall and F1 of an app whose outputs are labels.
+
+        `expected` names the expectation that holds the right label: by default the only one, or `expected_response`.
+        `output` is the dotted path to the label in an output that is a dict or JSON text.
+        """
+        from genai_nb.genai.evaluation.confusion import Confusion
+
+        return Confusion(self, expected, output, ignore_case)
+
     def plot(self, kind: str | None = None, **options: Any) -> Any:
-        """A plotly figure of the scores."""
+        """A plotly figure: "scores" (each one's distribution), "slices" with `by=`, "confusion" or "latency"."""
         return presenter.current().plot(self, kind, **options)
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
@@ -200,6 +214,14 @@ class EvaluationResult(presenter.Displayable):
         if path is not None:
             Path(path).write_text(page, encoding="utf-8")
         return page
+
+    def export(self, path: str | os.PathLike[str]) -> Path:
+        """Write the rows, with each score's value and rationale, to a .csv, .tsv, .json, .jsonl or .xlsx file.
+
+        `read_rows` and `evaluate` read the file back. No cell runs as a formula in a spreadsheet.
+        """
+        rows = evaluations.rows(self.store, self.evaluation.key)
+        return write_rows(frames.exported_rows(self.run_id, list(self.scores), rows), path)
 
     def evaluation_records(self) -> Iterator[dict[str, Any]]:
         """The rows as `data` for another evaluation: one for each row, with its current expectations."""

@@ -80,7 +80,12 @@ def summarize(result: EvaluationResult, by: str, score: str | None = None) -> li
         found.append(Slice(label, rows, {column.name: column.take(calls).summarize() for column in columns}))
     # A score with no direction cannot say which slice is worse, so it only breaks ties.
     ranking = [column.name for column in sorted(columns, key=lambda column: column.greater_is_better is None)]
-    return sorted(found, key=lambda one: ([_merit(one.scores[name]) for name in ranking], -len(one.rows)))
+    return worst_first(found, ranking)
+
+
+def worst_first(found: Sequence[Slice], scores: Sequence[str]) -> list[Slice]:
+    """By the first of these scores, then by the next; of equal slices the larger comes first."""
+    return sorted(found, key=lambda one: ([_merit(one.scores[name]) for name in scores], -len(one.rows)))
 
 
 def frame(result: EvaluationResult, by: str, score: str | None = None) -> pd.DataFrame:

@@ -1,0 +1,170 @@
+"""Estimates with their intervals, one to a line: the changes between runs, and slices of either."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import plotly.graph_objects as go
+
+from genai_nb.entities.scores import ScoreSummary
+from genai_nb.genai.comparison import wording
+from genai_nb.genai.evaluation import slices as slicing
+from genai_nb.views import formats
+from genai_nb.views.charts import sheet
+from genai_nb.views.charts.sheet import Panel, inert
+
+if TYPE_CHECKING:
+    from genai_nb.genai.comparison.comparison import Comparison
+    from genai_nb.genai.comparison.scores import ScoreDelta
+    from genai_nb.genai.evaluation.result import EvaluationResult
+
+LINE = 38
+MAX_PANELS = 4
+_LOOKS = {
+    "better": (sheet.GREEN, "triangle-up"),
+    "worse": (sheet.RED, "triangle-down"),
+    "changed": (sheet.BLUE, "diamond"),
+    "unclear": (sheet.GREY, "circle"),
+    "plain": (sheet.BLUE, "circle"),
+}
+
+
+class Point(NamedTuple):
+    label: str
+    value: float | None
+    low: float | None
+    high: float | None
+    look: str
+    text: str
+    hover: str
+
+
+def deltas(comparison: Comparison, score: str | Sequence[str] | None = None) -> go.Figure:
+    """Pass rates share an axis. Any other score has its own, as it has its own unit."""
+    measured = [delta for delta in comparison.deltas if delta.delta is not None]
+    names = sheet.chosen((delta.name for delta in measured), score)
+    baseline, *candidates = comparison.names
+    groups: dict[str | None, list[ScoreDelta]] = {}
+    for delta in sorted((delta for delta in measured if delta.name in names), key=lambda one: names.index(one.name)):
+        groups.setdefault(None if delta.kind == "pass_fail" and len(candidates) == 1 else delta.name, []).append(delta)
+    panels = []
+    for name, found in groups.items():
+        points = [
+            _change(one, inert(one.run if candidates[1:] else one.name, 22), one.verdict, wording.verdict(one))
+            for one in found
+        ]
+        heading = sheet.heading(name, _unit(found[0])) if name else sheet.heading("Pass rates", "in points")
+        panels.append(_changes(heading, points))
+    against = inert(candidates[0], 22) if len(candidates) == 1 else f"{len(candidates)} runs"
+    return sheet.figure(
+        f"{against} against {inert(baseline, 22)}", "Change in each score, with its 95% interval", panels
+    )
+
+
+def sliced_deltas(
+    comparison: Comparison, by: str, score: str | Sequence[str] | None = None, limit: int = 12
+) -> go.Figure:
+    measured = (delta.name for delta in comparison.deltas if delta.delta is not None)
+    names, panels, most = sheet.chosen(measured, score, MAX_PANELS), [], 0
+    for matchup in comparison.matchups:
+        sliced = [(label, delta) for label, delta in matchup.sliced(by) if delta.delta is not None]
+        for name in names:
+            found = sorted((pair for pair in sliced if pair[1].name == name), key=lambda pair: pair[1].gain)
+            most = max(most, len(found))
+            points = [
+                _change(one, _sized(label, one.n), _side(one.low, one.high, 0, one.greater_is_better))
+                for label, one in found[: sheet.checked_limit(limit)]
+            ]
+            if points:
+                note = inert(matchup.candidate.name, 22) if len(comparison.matchups) > 1 else _unit(found[0][1])
+                panels.append(_changes(sheet.heading(name, note), points))
+    title = f"Change from {inert(comparison.names[0], 20)}, by {inert(by, 20)}"
+    return sheet.figure(title, f"{_shown(limit, most)}; 95% intervals, each taken alone", panels)
+
+
+def slices(result: EvaluationResult, by: str, score: str | Sequence[str] | None = None, limit: int = 12) -> go.Figure:
+    overall = {name: summary for name, summary in result.scores.items() if summary.mean is not None}
+    names, panels = sheet.chosen(overall, score, MAX_PANELS), []
+    found = slicing.summarize(result, by)
+    for name in names:
+        whole = overall[name]
+        worst = slicing.worst_first(found, [name])[: sheet.checked_limit(limit)]
+        points = [_mean(one.label, one.scores[name], whole) for one in worst]
+        panel = _panel(sheet.heading(name, f"{sheet.amount(whole.kind, whole.mean)} overall (dotted)"), points)
+        panel.x = sheet.numbers_axis(whole.kind, **({"range": [-0.04, 1.04]} if whole.kind == "pass_fail" else {}))
+        panel.mark(whole.mean or 0, "dot")
+        panels.append(panel)
+    title = f"{inert(result.name, 26)}, by {inert(by, 20)}"
+    return sheet.figure(title, f"{_shown(limit, len(found))}, with 95% intervals", panels)
+
+
+def _mean(label: str, score: ScoreSummary, whole: ScoreSummary) -> Point:
+    look = _side(score.low, score.high, whole.mean or 0, score.greater_is_better).replace("unclear", "plain")
+    text = "no values" if score.mean is None else sheet.amount(score.kind, score.mean)
+    hover = f"<b>{inert(label)}</b><br>{sheet.estimate(score.kind, score.mean, score.low, score.high)}"
+    counts = f"{formats.plural(score.n, 'row')}, {score.errors:,} errors, {score.app_errors:,} app errors"
+    return Point(_sized(label, score.n), score.mean, score.low, score.high, look, text, f"{hover}<br>{counts}")
+
+
+def _change(score: ScoreDelta, label: str, look: str, verdict: str = "") -> Point:
+    hover = (
+        f"<b>{inert(score.name)}</b>: {wording.mean(score, score.baseline)} → {wording.mean(score, score.candidate)}",
+        f"{wording.change(score)}, 95% interval {wording.interval(score)}",
+        f"{formats.plural(score.n, 'row')}: {score.improved:,} improved, {score.regressed:,} regressed",
+    )
+    scale = 100 if score.kind == "pass_fail" else 1
+    value, low, high = (None if end is None else end * scale for end in (score.delta, score.low, score.high))
+    text = " · ".join(filter(None, (wording.signed(score, score.delta), verdict)))
+    return Point(label, value, low, high, look, text, "<br>".join(hover))
+
+
+def _changes(heading: str, points: Sequence[Point]) -> Panel:
+    """No change is in the middle of every panel, so one line runs through them all."""
+    reach = 1.25 * max(abs(end or 0) for point in points for end in point[1:4]) or 1
+    panel = _panel(heading, points)
+    panel.x = sheet.numbers_axis(range=[-reach, reach], tickformat="+,~g", labelalias={"+0": "0"})
+    panel.mark(0)
+    return panel
+
+
+def _panel(heading: str, points: Sequence[Point]) -> Panel:
+    rows = sheet.rows_axis([point.label for point in points], range=[len(points) - 0.6, -0.8])
+    panel = Panel(heading, round(LINE * (len(points) + 0.2)), {}, rows)
+    for look, (colour, symbol) in _LOOKS.items():
+        if shown := {y: point for y, point in enumerate(points) if point.look == look and point.value is not None}:
+            trace = {
+                "name": look,
+                "x": [point.value for point in shown.values()],
+                "y": list(shown),
+                "error_x": sheet.whiskers((point[1:4] for point in shown.values()), colour),
+                "mode": "markers+text",
+                "marker": {"color": colour, "symbol": symbol, "size": 9 if symbol == "circle" else 11},
+                "text": [sheet.ink(point.text) for point in shown.values()],
+                "textposition": "top center",
+                "textfont": {"size": 11},
+                "hovertext": [point.hover for point in shown.values()],
+                "cliponaxis": False,
+            }
+            panel.traces.append(trace)
+    return panel
+
+
+def _side(low: float | None, high: float | None, of: float, greater_is_better: bool | None) -> str:
+    """The look of an interval that lies wholly on one side of a value, or else "unclear"."""
+    if low is None or high is None or low <= of <= high:
+        return "unclear"
+    return "changed" if greater_is_better is None else "better" if (low > of) == greater_is_better else "worse"
+
+
+def _unit(score: ScoreDelta) -> str:
+    parts = ("in points" * (score.kind == "pass_fail"), "lower is better" * (score.greater_is_better is False))
+    return ", ".join(filter(None, parts))
+
+
+def _sized(label: str | None, rows: int) -> str:
+    return f"{inert(label, 20)} {sheet.muted(f'({rows:,})')}"
+
+
+def _shown(limit: int, count: int) -> str:
+    return f"The worst {limit} of {count} slices" if count > limit else "Worst slice first"

@@ -1,0 +1,69 @@
+"""A confusion matrix as a figure."""
+
+from __future__ import annotations
+
+import numpy as np
+import plotly.graph_objects as go
+
+from genai_nb.genai.evaluation.confusion import Confusion
+from genai_nb.genai.evaluation.result import EvaluationResult
+from genai_nb.views import formats
+from genai_nb.views.charts import sheet
+from genai_nb.views.charts.sheet import Panel, inert
+
+
+def of_result(
+    result: EvaluationResult,
+    expected: str | None = None,
+    output: str | None = None,
+    ignore_case: bool = True,
+    limit: int = 16,
+) -> go.Figure:
+    return confusion(result.confusion(expected, output, ignore_case=ignore_case), limit)
+
+
+def confusion(found: Confusion, limit: int = 16) -> go.Figure:
+    """A cell's shade is its share of the expected label's rows, so a small class is as visible as a large one."""
+    tally, scores = found.tally, found.scores
+    lines, columns = found.weakest(sheet.checked_limit(limit))
+    counts = np.array([[len(tally.cells.get((one, given), ())) for given in columns] for one in lines])
+    shares = counts / np.array([[scores[label].support] for label in lines])
+    shades = np.where(counts, 0.12 + 0.88 * shares**0.6, 0) * (2 * np.eye(*counts.shape) - 1)
+    stops = (
+        (0, sheet.faded(sheet.RED, 0.62)),
+        (0.499, sheet.faded(sheet.RED, 0.07)),
+        (0.5, sheet.faded(sheet.GREY, 0.07)),
+    )
+    cells = {
+        "type": "heatmap",
+        "z": shades.round(3).tolist(),
+        "zmin": -1,
+        "zmax": 1,
+        "colorscale": [*stops, (0.501, sheet.faded(sheet.BLUE, 0.07)), (1, sheet.faded(sheet.BLUE, 0.62))],
+        "showscale": False,
+        "xgap": 3,
+        "ygap": 3,
+        "hoverinfo": "skip",
+    }
+    used = list(zip(*(axis.tolist() for axis in np.nonzero(counts + np.eye(*counts.shape))), strict=True))
+    numbers = {
+        "name": "counts",
+        "mode": "text",
+        "x": [x for _, x in used],
+        "y": [y for y, _ in used],
+        "text": [sheet.ink(f"<b>{counts[y, x]:,}</b>" if x == y else f"{counts[y, x]:,}") for y, x in used],
+        "hovertext": [
+            f"<b>{inert(lines[y])}</b> predicted as <b>{inert(columns[x])}</b><br>"
+            f"{counts[y, x]:,} of {scores[lines[y]].support:,} ({formats.percent(shares[y, x])})"
+            for y, x in used
+        ],
+    }
+    x = sheet.labels_axis([inert(label, 16) for label in columns], range=[-0.5, len(columns) - 0.5])
+    y = sheet.rows_axis([inert(label, 20) for label in lines])
+    for axis, title in ((x, "Predicted"), (y, "Expected")):
+        axis["title"] = {"text": sheet.muted(title), "font": {"size": 12}, "standoff": 10}
+    panel = Panel("", len(lines) * (48 if len(lines) <= 8 else 30), x, y, [cells, numbers], below=80)
+    subtitle = f"Accuracy {sheet.estimate('pass_fail', *found.accuracy[:3])}"
+    if len(lines) < len(tally.classes):
+        subtitle += f"; weakest {len(lines)} of {len(tally.classes)}"
+    return sheet.figure(f"{inert(found.result.name, 24)} against {inert(found.expected, 20)}", subtitle, [panel])

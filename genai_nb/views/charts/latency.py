@@ -1,0 +1,166 @@
+"""What quality costs in time: across runs, and across the rows of one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import plotly.graph_objects as go
+from numpy.typing import NDArray
+
+from genai_nb.exceptions import InvalidInput
+from genai_nb.genai.evaluation import slices
+from genai_nb.genai.evaluation.result import EvaluationResult
+from genai_nb.stats.column import Column
+from genai_nb.stats.intervals import Floats
+from genai_nb.store import answers, evaluations, summaries
+from genai_nb.views import formats
+from genai_nb.views.charts import sheet
+from genai_nb.views.charts.runs import Runs
+from genai_nb.views.charts.sheet import Panel, inert
+
+if TYPE_CHECKING:
+    from genai_nb.genai.comparison.comparison import Comparison
+
+MAX_POINTS = 300
+MAX_GROUPS = 6
+_ROWS_IN_GROUP = 20
+_NAMED_RUNS = 10
+_NO_LATENCY = "No call took a measurable time. Pass predict_fn, or evaluate traces, to have latencies."
+
+
+def of_comparison(comparison: Comparison, score: str | Sequence[str] | None = None) -> go.Figure:
+    return of_runs(Runs.of(comparison.results), score)
+
+
+def of_runs(runs: Runs, score: str | Sequence[str] | None = None) -> go.Figure:
+    """Filled points, joined by a line, are the runs that no other beats on both quality and speed."""
+    timed = [(entry, answers.durations(entry.result.store, entry.result.evaluation.key)[1]) for entry in runs]
+    measured = [(entry, *np.percentile(times, [50, 95]).tolist()) for entry, times in timed if any(times)]
+    if not measured:
+        raise InvalidInput(_NO_LATENCY)
+    panels = []
+    for name in Runs(entry for entry, _, _ in measured).names(score, 1):
+        points = [point for point in measured if name in point[0].scores]
+        latest = points[-1][0].scores[name]
+        sign = -1 if latest.greater_is_better is False else 1
+        points.sort(key=lambda point: (point[1], -sign * point[0].scores[name].mean))
+        scores = [entry.scores[name] for entry, _, _ in points]
+        merits = sign * np.array([one.mean for one in scores])
+        best = (merits > np.maximum.accumulate(np.append(-np.inf, merits[:-1]))).tolist()
+        xs, ys = [median for _, median, _ in points], [one.mean for one in scores]
+        names = [inert(entry.info.run_name, 20) for entry, _, _ in points]
+        slower = [x > 0.7 * xs[-1] for x in xs]
+        frontier = {
+            "name": "frontier",
+            "x": np.compress(best, xs).tolist(),
+            "y": np.compress(best, np.array(ys)).tolist(),
+            "mode": "lines",
+            "line": {"color": sheet.GREY, "width": 1, "dash": "dot"},
+            "hoverinfo": "skip",
+        }
+        dots = {
+            "name": inert(name),
+            "x": xs,
+            "y": ys,
+            "mode": "markers+text",
+            "marker": {"color": sheet.BLUE, "size": 10, "symbol": ["circle" if one else "circle-open" for one in best]},
+            "error_y": sheet.whiskers(((s.mean, s.low, s.high) for s in scores), sheet.faded(sheet.BLUE, 0.5)),
+            "text": [
+                sheet.ink(n) if one or len(points) <= _NAMED_RUNS else "" for n, one in zip(names, best, strict=True)
+            ],
+            "textposition": [
+                f"{'top' if one == (sign > 0) else 'bottom'} {'left' if late else 'right'}"
+                for one, late in zip(best, slower, strict=True)
+            ],
+            "textfont": {"size": 11},
+            "cliponaxis": False,
+            "hovertext": [
+                f"{entry.hover(name)}<br>Median {formats.duration(median)}, p95 {formats.duration(p95)}"
+                for entry, median, p95 in points
+            ],
+        }
+        x = _time_axis("Median latency (ms)", rangemode="tozero")
+        heading = sheet.heading(name, "lower is better" * (sign < 0))
+        panels.append(Panel(heading, 280, x, sheet.numbers_axis(latest.kind), [frontier, dots], below=60))
+    return sheet.figure(
+        "Quality against latency", "Filled: no other run is both better and faster. 95% intervals", panels
+    )
+
+
+def of_rows(result: EvaluationResult, score: str | Sequence[str] | None = None) -> go.Figure:
+    """A sample of the rows as points, under the means of all the rows in groups from the quickest to the slowest."""
+    evaluation = result.evaluation
+    positions, milliseconds = answers.durations(result.store, evaluation.key)
+    if not any(milliseconds):
+        raise InvalidInput(_NO_LATENCY)
+    calls = np.full(evaluation.size, np.nan)
+    calls[positions] = milliseconds
+    panels = []
+    for name in sheet.chosen((name for name, one in result.scores.items() if one.mean is not None), score, 1):
+        column = summaries.column(result.store, evaluation.key, name)
+        times, grades = column.by_row(calls), column.by_row(column.grades)
+        rows = np.flatnonzero(np.isfinite(times + grades))
+        if not len(rows):
+            raise InvalidInput(f"No row has both a latency and a value of {name!r}.")
+        wide = 0 < 30 * times[rows].min() < times[rows].max()
+        x = _time_axis("Latency (ms)", **({"type": "log", "dtick": "D2"} if wide else {"rangemode": "tozero"}))
+        y = sheet.numbers_axis(
+            column.kind, **({"tickvals": [0, 0.25, 0.5, 0.75, 1]} if column.kind == "pass_fail" else {})
+        )
+        shown = f"{MAX_POINTS} of " * (len(rows) > MAX_POINTS) + formats.plural(len(rows), "row") + " as points"
+        traces = [_rows(result, column, rows, times, grades), _groups(column, rows, times)]
+        panels.append(Panel(sheet.heading(name, shown), 260, x, y, traces, below=60))
+    subtitle = "The line joins the means of rows of like latency; 95% intervals"
+    return sheet.figure(f"{inert(result.name, 26)}: quality against latency", subtitle, panels)
+
+
+def _rows(
+    result: EvaluationResult, column: Column, rows: NDArray[np.intp], times: Floats, grades: Floats
+) -> dict[str, Any]:
+    dice = np.random.default_rng(0)
+    sample = np.sort(dice.choice(rows, min(len(rows), MAX_POINTS), replace=False))
+    first_calls = evaluations.rows(result.store, result.evaluation.key, (sample * column.repeats).tolist(), spans=False)
+    requests = {row.position // column.repeats: row.trace.info.request_preview or "" for row in first_calls}
+    steps = np.unique(grades[rows])
+    # Points on a few levels, such as pass and fail, would hide each other.
+    jitter = 0.035 * (float(np.ptp(steps)) or 1) * (len(steps) <= 11)
+    return {
+        "name": "rows",
+        "x": times[sample].round(1).tolist(),
+        "y": [float(f"{value:.5g}") for value in grades[sample] + dice.uniform(-jitter, jitter, len(sample))],
+        "mode": "markers",
+        "marker": {"color": sheet.faded(sheet.GREY, 0.6), "size": 5},
+        "hovertext": [
+            f"Row {row}: {formats.number(grades[row])} in {formats.duration(times[row])}<br>"
+            + inert(requests.get(row, ""), 48)
+            for row in sample.tolist()
+        ],
+    }
+
+
+def _groups(column: Column, rows: NDArray[np.intp], times: Floats) -> dict[str, Any]:
+    count = min(max(len(rows) // _ROWS_IN_GROUP, 1), MAX_GROUPS)
+    # Cut by value, not by rank, so that rows of equal latency stay together.
+    places = np.searchsorted(np.quantile(times[rows], np.arange(1, count) / count), times[rows])
+    groups = [rows[places == place] for place in np.unique(places)]
+    scores = [column.take(slices.positions(group, column.repeats)).summarize() for group in groups]
+    return {
+        "name": inert(column.name),
+        "x": [float(np.median(times[group])) for group in groups],
+        "y": [score.mean for score in scores],
+        "mode": "lines+markers",
+        "line": {"color": sheet.BLUE, "width": 1.5},
+        "marker": {"size": 8},
+        "error_y": sheet.whiskers(((s.mean, s.low, s.high) for s in scores), sheet.faded(sheet.BLUE, 0.6)),
+        "hovertext": [
+            f"<b>{formats.duration(times[group].min())} to {formats.duration(times[group].max())}</b>, "
+            f"{formats.plural(score.n, 'row')}<br>{sheet.estimate(score.kind, score.mean, score.low, score.high)}"
+            for group, score in zip(groups, scores, strict=True)
+        ],
+    }
+
+
+def _time_axis(title: str, **more: Any) -> dict[str, Any]:
+    return sheet.numbers_axis(title={"text": sheet.muted(title), "font": {"size": 12}}, tickformat=",~f", **more)

@@ -1,0 +1,159 @@
+"""The look that all charts share: panels stacked on a clear background, readable on any theme and in a narrow cell."""
+
+from __future__ import annotations
+
+import html
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import plotly.graph_objects as go
+
+from genai_nb.exceptions import InvalidInput
+from genai_nb.views import formats
+
+# Each has a contrast of at least 3:1 on white and on JupyterLab's dark background.
+BLUE, GREEN, RED, AMBER, GREY = "#3b82e6", "#1a9e62", "#e5484d", "#c97c0a", "#858585"
+CLEAR = "rgba(0,0,0,0)"
+_GRID = "rgba(133,133,133,.2)"
+# No one colour is readable on both light and dark, and a figure cannot ask for the theme, so text inherits the page's.
+_INK, _MUTED = '<span style="fill:currentColor">', '<span style="fill:currentColor;fill-opacity:.75">'
+_TOP, _HEADING, _TICKS = 62, 30, 38
+_TEMPLATE = {
+    "layout": {
+        "font": {"family": "system-ui, sans-serif", "size": 12, "color": GREY},
+        "hoverlabel": {"bgcolor": "#24272c", "bordercolor": GREY, "font": {"color": "#fff"}, "align": "left"},
+        "modebar": {"bgcolor": CLEAR, "color": GREY, "activecolor": BLUE, "remove": ["lasso", "select"]},
+        "colorway": [BLUE, GREEN, AMBER, RED],
+        "showlegend": False,
+        **{
+            axis: {"gridcolor": _GRID, "zeroline": False, "automargin": True, "ticklabelstandoff": 6}
+            for axis in ("xaxis", "yaxis")
+        },
+    }
+}
+
+
+def inert(text: object, width: int = 120) -> str:
+    """Users' text on one line of `width` letters, with nothing that plotly would read as a tag, a field or a formula."""
+    line, used = "", 0
+    for letter in " ".join(str(text)[: 8 * width].split()):
+        used += 2 if unicodedata.east_asian_width(letter) in "WF" else 1
+        if used > width:
+            line = line[:-1] + "…"
+            break
+        line += letter
+    return html.escape(line, quote=False).replace("$", "&#36;").replace("%{", "&#37;{")
+
+
+def ink(text: str) -> str:
+    return f"{_INK}{text}</span>"
+
+
+def muted(text: str) -> str:
+    return f"{_MUTED}{text}</span>"
+
+
+def faded(colour: str, opacity: float) -> str:
+    return f"rgba({','.join(map(str, bytes.fromhex(colour[1:])))},{opacity})"
+
+
+def amount(kind: str, value: float | None) -> str:
+    return formats.percent(value) if kind == "pass_fail" else formats.number(value)
+
+
+def estimate(kind: str, mean: float | None, low: float | None, high: float | None) -> str:
+    return f"{amount(kind, mean)}, 95% interval {amount(kind, low)} to {amount(kind, high)}"
+
+
+def numbers_axis(kind: str = "number", **more: Any) -> dict[str, Any]:
+    rates = {"tickformat": "~%"} if kind == "pass_fail" else {}
+    return {"tickprefix": _MUTED, "ticksuffix": "</span>", "tickfont": {"size": 11}, **rates, **more}
+
+
+def labels_axis(labels: Sequence[str], **more: Any) -> dict[str, Any]:
+    """Labels at 0, 1, 2 and so on. As categories, plotly would merge those that are cut to the same text."""
+    ticks = {"tickvals": list(range(len(labels))), "ticktext": [ink(label) for label in labels]}
+    return {**ticks, "showgrid": False, "fixedrange": True, **more}
+
+
+def rows_axis(labels: Sequence[str], **more: Any) -> dict[str, Any]:
+    return labels_axis(labels, **{"range": [len(labels) - 0.5, -0.5], **more})
+
+
+def whiskers(values: Iterable[tuple[Any, Any, Any]], colour: str) -> dict[str, Any]:
+    """Error bars from each (value, low, high)."""
+    ends = [(0, 0) if low is None else (value - low, high - value) for value, low, high in values]
+    below, above = zip(*ends, strict=True)
+    return {"array": above, "arrayminus": below, "color": colour, "thickness": 1.5, "width": 3}
+
+
+def chosen(available: Iterable[str], score: str | Sequence[str] | None, most: int | None = None) -> list[str]:
+    """The scores that `score` names or, without any, the first `most`."""
+    names = list(dict.fromkeys(available))
+    wanted = list(score) if isinstance(score, list | tuple) else names[:most] if score is None else [score]
+    if unknown := [name for name in wanted if name not in names]:
+        raise InvalidInput(f"There is no score {unknown[0]!r} to draw. There are {names}.")
+    if not wanted:
+        raise InvalidInput("There is nothing to draw: no score has values that this chart can show.")
+    return wanted  # type: ignore[return-value]
+
+
+def checked_limit(limit: int) -> int:
+    if not hasattr(limit, "__index__") or limit < 1:
+        raise InvalidInput(f"`limit` must be a whole number from 1 up, not {limit!r}.")
+    return limit
+
+
+@dataclass
+class Panel:
+    """One pair of axes. `heading` is ready for plotly, so users' text in it has been through `inert`."""
+
+    heading: str
+    height: int
+    x: Mapping[str, Any]
+    y: Mapping[str, Any]
+    traces: list[dict[str, Any]] = field(default_factory=list)
+    shapes: list[dict[str, Any]] = field(default_factory=list)
+    """They run the panel's whole height, from `x0` to `x1`."""
+    below: int = _TICKS
+    """The pixels under it, for its ticks."""
+
+    def mark(self, x: float, dash: str = "solid") -> None:
+        self.shapes.append({"type": "line", "x0": x, "x1": x, "line": {"color": GREY, "width": 1, "dash": dash}})
+
+
+def heading(name: str, note: str = "") -> str:
+    return ink(f"<b>{inert(name, 28)}</b>") + muted(f"  {note}")
+
+
+def figure(title: str, subtitle: str, panels: Sequence[Panel]) -> go.Figure:
+    """The panels one above another, each as high as it asks."""
+    heights = [_HEADING * bool(panel.heading) + panel.height + panel.below for panel in panels]
+    total = sum(heights) - panels[-1].below
+    layout: dict[str, Any] = {"annotations": [], "shapes": []}
+    traces, used = [], 0
+    for number, (panel, height) in enumerate(zip(panels, heights, strict=True), 1):
+        used += height
+        bottom = max(1 - (used - panel.below) / total, 0)
+        top = min(bottom + panel.height / total, 1)
+        suffix = str(number) if number > 1 else ""
+        x, y = f"x{suffix}", f"y{suffix}"
+        layout[f"xaxis{suffix}"] = {**panel.x, "anchor": y}
+        layout[f"yaxis{suffix}"] = {**panel.y, "anchor": x, "domain": [bottom, top]}
+        traces += [{"type": "scatter", "hoverinfo": "text", **trace, "xaxis": x, "yaxis": y} for trace in panel.traces]
+        spanning = {"xref": x, "yref": f"{y} domain", "y0": 0, "y1": 1, "layer": "below"}
+        layout["shapes"] += [shape | spanning for shape in panel.shapes]
+        if panel.heading:
+            corner = {"xref": "paper", "yref": "paper", "x": 0, "y": top, "xanchor": "left", "yanchor": "bottom"}
+            layout["annotations"].append({"text": panel.heading, "showarrow": False, "yshift": 5, **corner})
+    layout["title"] = {
+        "text": ink(f"<b>{title}</b>"),
+        "subtitle": {"text": muted(subtitle), "font": {"size": 12}},
+        "font": {"size": 15},
+        **{"x": 0, "xanchor": "left", "y": 1, "yanchor": "top", "pad": {"l": 12, "t": 18}},
+    }
+    margin = {"t": _TOP, "b": panels[-1].below, "l": 48, "r": 24}
+    layout |= {"height": _TOP + sum(heights), "margin": margin, "paper_bgcolor": CLEAR, "plot_bgcolor": CLEAR}
+    return go.Figure(traces, {**layout, "template": _TEMPLATE, "hovermode": "closest", "barmode": "overlay"})

@@ -1,0 +1,72 @@
+"""A confusion matrix as a heat map, above the rows of whichever cell is chosen."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from genai_nb.entities.content import shorten
+from genai_nb.genai.evaluation.confusion import MACRO, WEIGHTED, Confusion
+from genai_nb.store import pages
+from genai_nb.views.base import action
+from genai_nb.views.run_table import RunTable
+from genai_nb.views.table import Filter
+
+MAX_CLASSES = 16
+MAX_MISTAKES = 6
+_FILTER = "confusion"
+
+
+class ConfusionView(RunTable):
+    """It opens on the mistakes. Correcting an expectation in an opened row moves that row to its new cell."""
+
+    template = "confusion.html"
+
+    def __init__(self, confusion: Confusion) -> None:
+        super().__init__(confusion.result)
+        self.confusion = confusion
+        self._cell: tuple[str | None, str | None] = (None, None)
+        if confusion.positions(None, None):
+            self.choose()
+
+    @property
+    def cell(self) -> tuple[str | None, str | None] | None:
+        """The expected and the predicted label that the rows are narrowed to."""
+        return self._cell if _FILTER in self.filters else None
+
+    def context(self, live: bool) -> Mapping[str, Any]:
+        tally, scores = self.confusion.tally, self.confusion.scores
+        lines, predicted = self.confusion.weakest(MAX_CLASSES)
+        counts = {pair: len(positions) for pair, positions in tally.cells.items()}
+        mistakes = sorted((pair for pair in counts if pair[0] != pair[1]), key=lambda pair: -counts[pair])
+        return {
+            **super().context(live),
+            "tally": tally,
+            "counts": counts,
+            "lines": lines,
+            "predicted": predicted,
+            "by_class": scores,
+            "averages": {"Macro average": scores[MACRO], "Weighted average": scores[WEIGHTED]},
+            "accuracy": self.confusion.accuracy,
+            "mistakes": mistakes[:MAX_MISTAKES] if len(lines) < len(tally.classes) else [],
+        }
+
+    def text(self) -> str:
+        return repr(self.confusion)
+
+    def reload(self) -> None:
+        if self.cell:
+            self.filters[_FILTER] = self._filter()
+        super().reload()
+
+    @action
+    def choose(self, expected: str | None = None, predicted: str | None = None) -> None:
+        """List the rows of a cell, a line or a column. With neither label, or on a second choice, all the mistakes."""
+        self._cell = (None, None) if self.cell == (expected, predicted) else (expected, predicted)
+        self.filters[_FILTER] = self._filter()
+        self.restart()
+
+    def _filter(self) -> Filter:
+        parts = zip(("expected", "predicted"), self._cell, strict=True)
+        label = ", ".join(f"{word} {shorten(value, 30)}" for word, value in parts if value is not None) or "mistakes"
+        return Filter(label[0].upper() + label[1:], pages.at(self.confusion.positions(*self._cell)))
