@@ -7,6 +7,7 @@ import sys
 import typer
 
 from genai_nb.cli.demo import demo
+from genai_nb.cli.serve import serve
 from genai_nb.exceptions import MlflowException
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -18,6 +19,7 @@ def describe() -> None:
 
 
 app.command()(demo)
+app.command()(serve)
 
 
 def main() -> None:

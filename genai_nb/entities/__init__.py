@@ -9,6 +9,8 @@ from genai_nb.entities.assessment import (
     Feedback,
 )
 from genai_nb.entities.document import Document
+from genai_nb.entities.model import LoggedModel, Metric
+from genai_nb.entities.prompt import Prompt, PromptVersion
 from genai_nb.entities.run import Experiment, Run, RunData, RunInfo, RunStatus, ViewType
 from genai_nb.entities.span import LiveSpan, Span, SpanEvent, SpanStatus, SpanStatusCode, SpanType
 from genai_nb.entities.trace import Trace, TraceData, TraceInfo, TraceList, TraceState
@@ -23,6 +25,10 @@ __all__ = [
     "Experiment",
     "Feedback",
     "LiveSpan",
+    "LoggedModel",
+    "Metric",
+    "Prompt",
+    "PromptVersion",
     "Run",
     "RunData",
     "RunInfo",

@@ -21,6 +21,16 @@ SESSION = "mlflow.trace.session"
 USER = "mlflow.trace.user"
 SOURCE_RUN = "mlflow.sourceRun"
 MODEL_ID = "mlflow.modelId"
+LINKED_PROMPTS = "mlflow.linkedPrompts"  # also a tag of runs and app versions
+
+# App version tags
+GIT_BRANCH = "mlflow.source.git.branch"
+GIT_COMMIT = "mlflow.source.git.commit"
+GIT_DIRTY = "mlflow.source.git.dirty"
+GIT_URL = "mlflow.source.git.repoURL"
+GIT_DIFF = "mlflow.source.git.diff"
+GIT_CHANGES = "genai_nb.git.changes"
+GIT_STATE = (GIT_BRANCH, GIT_COMMIT, GIT_CHANGES)
 
 # Assessment metadata
 ASSESSMENT_RUN = "mlflow.assessment.sourceRunId"

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from genai_nb.entities.encoding import dumps, loads
 from genai_nb.exceptions import InvalidInput
+from genai_nb.genai.served import served_app
 from genai_nb.llm import endpoints, transport
 from genai_nb.openai.calls import APIS, ModelCall
 
@@ -22,14 +23,21 @@ def to_predict_fn(
     inference_params: Mapping[str, Any] | None = None,
     extra_headers: Mapping[str, str] | None = None,
     api: Literal["chat", "responses", "embeddings"] | None = None,
-) -> Callable[..., dict[str, Any]]:
+    token: str | None = None,
+) -> Callable[..., Any]:
     """A `predict_fn` that sends each row's inputs to a model, such as `"openai:/gpt-4.1"` or `"endpoints:/my-model"`.
 
     The inputs are the request: `{"messages": [...]}` goes to the chat API and `{"input": ...}` to the Responses API,
     unless `api` says otherwise. One text under any other name is sent as the user's message. `inference_params` are
     added to every request. The function returns the provider's whole reply as a dict, and is traced with its tokens
     and cost.
+
+    With the URL that `genai-nb serve --model` printed, and its `token`, any inputs go to that app as they are.
     """
+    if str(endpoint_uri).startswith(("http://", "https://")):
+        return served_app(endpoint_uri, token, inference_params, extra_headers)
+    if token is not None:
+        raise InvalidInput("`token` goes with a served app's URL. A model's key comes from its variable, or client=.")
     if api is not None and api not in _PATHS:
         raise InvalidInput(f"api must be one of {', '.join(map(repr, _PATHS))}, not {api!r}.")
     endpoint = endpoints.resolve(endpoint_uri, base_url, client)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from genai_nb.entities import Run, ViewType
 from genai_nb.entities.encoding import dumps
@@ -31,28 +31,35 @@ def search(
     view_type: ViewType = ViewType.ACTIVE_ONLY,
 ) -> list[Run]:
     """The matching runs; newest first, unless ordered otherwise."""
-    where = compile_filter(filter_string, _translate)
-    order = [(_column(key)[0], direction) for key, direction in map(parse_order, order_by)]
-    terms = "".join(f"{column.text} {direction} NULLS LAST, " for column, direction in order)
+    where, order = clauses(filter_string, order_by, _column)
     runs.catch_up(store)
     with store.read() as db:
         rows = db.execute(
             f"SELECT r.id FROM runs r WHERE r.experiment {IN_LIST} AND r.deleted IN (?, ?) AND {where.text}"
-            f" ORDER BY {terms} r.start_ms DESC, r.id DESC LIMIT ?",
+            f" ORDER BY {order.text} r.start_ms DESC, r.id DESC LIMIT ?",
             (
                 dumps([int(key) for key in experiment_ids]),
                 view_type == ViewType.DELETED_ONLY,
                 view_type != ViewType.ACTIVE_ONLY,
                 *where.parameters,
-                *(value for column, _ in order for value in column.parameters),
+                *order.parameters,
                 -1 if limit is None else limit,
             ),
         )
         return runs.load(db, [key for (key,) in rows])
 
 
-def _translate(comparison: Comparison) -> Sql:
-    column, numeric = _column(comparison.key)
+def clauses(
+    filter_string: str | None, order_by: Sequence[str], column_of: Callable[[list[str]], tuple[Sql, bool]]
+) -> tuple[Sql, Sql]:
+    """The condition, and the first terms of an ORDER BY, for runs or any record with fields like theirs."""
+    where = compile_filter(filter_string, lambda comparison: _translate(comparison, *column_of(comparison.key)))
+    order = [(column_of(key)[0], direction) for key, direction in map(parse_order, order_by)]
+    terms = "".join(f"{column.text} {direction} NULLS LAST, " for column, direction in order)
+    return where, Sql(terms, [value for column, _ in order for value in column.parameters])
+
+
+def _translate(comparison: Comparison, column: Sql, numeric: bool) -> Sql:
     if numeric:
         test = comparison.on_number(column.text)
     elif comparison.values and all(type(value) in (int, float) for value in comparison.values):

@@ -19,7 +19,7 @@ def _run(db: Database, script: str) -> None:
 
 @migrations()
 def create_tables(db: Database) -> None:
-    _run(db, _EXPERIMENTS + _TRACES + _EVALUATIONS)
+    _run(db, _EXPERIMENTS + _TRACES + _EVALUATIONS + _PROMPTS_AND_MODELS + _PREFERENCES + _DATASETS)
 
 
 _EXPERIMENTS = """
@@ -183,4 +183,136 @@ CREATE TABLE cells ( -- each row's value of each score, derived from the assessm
     PRIMARY KEY (score, position)
 ) WITHOUT ROWID;
 CREATE TABLE judge_cache (key TEXT PRIMARY KEY, reply TEXT NOT NULL, created_ms INTEGER NOT NULL);
+"""
+
+_PROMPTS_AND_MODELS = """
+CREATE TABLE prompts (
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE,
+    created_ms INTEGER NOT NULL,
+    tags TEXT NOT NULL DEFAULT '{}'
+);
+CREATE TABLE prompt_versions (
+    prompt INTEGER NOT NULL REFERENCES prompts,
+    version INTEGER NOT NULL,
+    turn INTEGER NOT NULL, -- highest for the version that was registered last
+    digest TEXT NOT NULL,
+    message TEXT,
+    created_ms INTEGER NOT NULL,
+    deleted INTEGER NOT NULL DEFAULT 0,
+    tags TEXT NOT NULL DEFAULT '{}',
+    content TEXT NOT NULL, -- JSON: the template, the response format and the model's settings
+    PRIMARY KEY (prompt, version),
+    UNIQUE (prompt, digest)
+);
+CREATE INDEX prompt_versions_by_turn ON prompt_versions (prompt, turn);
+CREATE TABLE prompt_aliases (
+    prompt INTEGER NOT NULL REFERENCES prompts,
+    alias TEXT NOT NULL,
+    version INTEGER NOT NULL,
+    PRIMARY KEY (prompt, alias)
+) WITHOUT ROWID;
+CREATE TABLE models ( -- app versions
+    id INTEGER PRIMARY KEY,
+    model_id TEXT NOT NULL UNIQUE,
+    experiment INTEGER NOT NULL REFERENCES experiments,
+    name TEXT NOT NULL,
+    app TEXT, -- with version: its address, if it has one
+    version INTEGER,
+    type TEXT,
+    source_run_id TEXT,
+    packaged INTEGER NOT NULL DEFAULT 0, -- whether its code is in a folder beside this file
+    created_ms INTEGER NOT NULL,
+    updated_ms INTEGER NOT NULL,
+    UNIQUE (app, version)
+);
+CREATE TABLE model_fields (
+    model INTEGER NOT NULL REFERENCES models,
+    kind TEXT NOT NULL, -- tag or param
+    key TEXT NOT NULL,
+    value TEXT NOT NULL,
+    PRIMARY KEY (model, kind, key)
+);
+CREATE TABLE model_metrics ( -- those from log_metric, as an evaluation's are read from its run
+    model INTEGER NOT NULL REFERENCES models,
+    run INTEGER NOT NULL REFERENCES runs,
+    key TEXT NOT NULL,
+    value REAL,
+    step INTEGER NOT NULL,
+    time_ms INTEGER NOT NULL
+);
+CREATE TABLE model_aliases (
+    app TEXT NOT NULL,
+    alias TEXT NOT NULL,
+    model INTEGER NOT NULL REFERENCES models,
+    PRIMARY KEY (app, alias)
+) WITHOUT ROWID;
+"""
+
+_PREFERENCES = """
+CREATE TABLE pair_questions ( -- what judge_pairs asked about two runs
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    older INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    newer INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    criteria TEXT NOT NULL, -- JSON, like settings and spent
+    model TEXT NOT NULL,
+    settings TEXT NOT NULL,
+    spent TEXT NOT NULL DEFAULT '{}',
+    revision INTEGER NOT NULL DEFAULT 0, -- raised by every change to its choices
+    UNIQUE (older, newer, criteria, model, settings)
+);
+CREATE TABLE pair_choices (
+    question INTEGER NOT NULL REFERENCES pair_questions ON DELETE CASCADE,
+    older_trace INTEGER NOT NULL,
+    newer_trace INTEGER NOT NULL,
+    lead INTEGER, -- 1 if the newer run's output is preferred, 0 for a tie, -1 if the older's is, NULL for an error
+    basis TEXT NOT NULL, -- agreed, split, identical, app_error or error
+    replies TEXT NOT NULL, -- JSON
+    PRIMARY KEY (question, older_trace, newer_trace)
+);
+"""
+
+_DATASETS = """
+CREATE TABLE datasets (
+    id INTEGER PRIMARY KEY,
+    dataset_id TEXT NOT NULL UNIQUE,
+    name TEXT NOT NULL,
+    tags TEXT NOT NULL DEFAULT '{}', -- JSON, like the two columns after it
+    experiments TEXT NOT NULL DEFAULT '[]',
+    declared TEXT NOT NULL DEFAULT '{}', -- the types that records must have
+    created_ms INTEGER NOT NULL,
+    updated_ms INTEGER NOT NULL,
+    version INTEGER NOT NULL DEFAULT 0,
+    size INTEGER NOT NULL DEFAULT 0,
+    deleted INTEGER NOT NULL DEFAULT 0
+);
+CREATE TABLE dataset_versions (
+    dataset INTEGER NOT NULL REFERENCES datasets,
+    version INTEGER NOT NULL,
+    created_ms INTEGER NOT NULL,
+    author TEXT NOT NULL,
+    note TEXT NOT NULL,
+    added INTEGER NOT NULL,
+    updated INTEGER NOT NULL,
+    removed INTEGER NOT NULL,
+    size INTEGER NOT NULL,
+    PRIMARY KEY (dataset, version)
+) WITHOUT ROWID;
+CREATE TABLE dataset_records ( -- one for each state that a record has had
+    dataset INTEGER NOT NULL REFERENCES datasets,
+    number INTEGER NOT NULL, -- the record, within its dataset
+    since INTEGER NOT NULL, -- the first version that has this state
+    until INTEGER, -- the first version that no longer has it
+    inputs_hash INTEGER NOT NULL,
+    created_ms INTEGER NOT NULL,
+    inputs TEXT NOT NULL, -- JSON, like the four columns after it
+    outputs TEXT NOT NULL,
+    expectations TEXT NOT NULL,
+    tags TEXT NOT NULL,
+    source TEXT NOT NULL
+);
+CREATE UNIQUE INDEX dataset_records_by_number ON dataset_records (dataset, number, since);
+CREATE INDEX dataset_records_by_inputs ON dataset_records (dataset, inputs_hash);
+CREATE INDEX dataset_records_by_start ON dataset_records (dataset, since);
+CREATE INDEX dataset_records_by_end ON dataset_records (dataset, until) WHERE until NOT NULL;
 """

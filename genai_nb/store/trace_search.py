@@ -34,7 +34,7 @@ _VALUE_AS_NUMBER = "iif(json_type(a.value) IN ('text', 'array', 'object'), NULL,
 _KEYS = (
     "trace.status, trace.name, trace.timestamp_ms, trace.execution_time_ms, trace.end_time_ms, trace.text, "
     "trace.run_id, trace.client_request_id, tags.<key>, metadata.<key>, span.name, span.type, span.status, "
-    "span.attributes.<key>, feedback.<name> and expectation.<name>"
+    "span.attributes.<key>, prompt, feedback.<name> and expectation.<name>"
 )
 
 
@@ -117,12 +117,28 @@ def _on_trace(comparison: Comparison, name: str) -> Sql:
         return comparison.on_text(_TEXTS[name])
     if name == "text":
         return _in_content(comparison, _SPAN_CONTENT)
+    if name == "prompt":
+        return _on_prompts(comparison)
     if name == "run_id":
         runs = comparison.on_text("run_id")
         among = f"run IN (SELECT id FROM runs WHERE {runs.text})"
         text = f"t.id IN (SELECT id FROM traces WHERE {among} UNION ALL SELECT trace FROM run_rows WHERE {among})"
         return Sql(text, [*runs.parameters, *runs.parameters])
     raise _unknown(comparison)
+
+
+def _on_prompts(comparison: Comparison) -> Sql:
+    """`prompt = 'qa/1'`. Thousands of traces share one value of the tag, so each value is parsed once."""
+    addresses = [str(value).removeprefix("prompts:/") for value in comparison.values]
+    if comparison.operator in ("=", "!=", "IN") and not all(one.rpartition("/")[2].isdecimal() for one in addresses):
+        raise InvalidInput("Name a prompt with its version, prompt = 'qa/1', or take them all: prompt LIKE 'qa/%'.")
+    address = "iif(j.type = 'object', json_extract(j.value, '$.name') || '/' || json_extract(j.value, '$.version'), '')"
+    test = comparison._replace(values=[*addresses]).on_text(address)
+    tagged = f"FROM trace_fields WHERE kind = 'tag' AND key = '{keys.LINKED_PROMPTS}'"
+    links = f"(SELECT DISTINCT value AS tag {tagged}), json_each(iif(json_valid(tag), tag, '[]')) j"
+    return Sql(
+        f"t.id IN (SELECT trace {tagged} AND value IN (SELECT tag FROM {links} WHERE {test.text}))", test.parameters
+    )
 
 
 def _on_field(comparison: Comparison, kind: str, name: str) -> Sql:

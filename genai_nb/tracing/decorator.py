@@ -28,6 +28,7 @@ class Traced:
     span_type: str = SpanType.UNKNOWN
     attributes: Mapping[str, Any] | None = None
     output_reducer: Reducer | None = None
+    sampling_ratio: float | None = None
 
     @staticmethod
     def of(function: Callable[..., Any]) -> Traced:
@@ -66,7 +67,8 @@ def trace(  # type: ignore[misc]
             return type(function)(decorate(function.__func__))
         if not callable(function):
             raise InvalidInput(f"@trace goes on a function, not on {function!r}. To name it, write @trace(name=...).")
-        traced = Traced(function, clean_text(name or _name_of(function)), str(span_type), attributes, output_reducer)
+        options = (str(span_type), attributes, output_reducer, sampling_ratio_override)
+        traced = Traced(function, clean_text(name or _name_of(function)), *options)
         wrapper = _wrap(traced)
         if sampling_ratio_override is not None:
             wrapper = _sampled(function, wrapper, sampling_ratio_override)

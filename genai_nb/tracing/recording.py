@@ -23,6 +23,7 @@ from genai_nb.runtime.threads import carried, follow_into_threads
 from genai_nb.store.traces import TraceWrite
 from genai_nb.tracing.settings import current_scope, is_enabled, settings
 from genai_nb.tracking.experiments import active_experiment_id
+from genai_nb.tracking.models import ACTIVE
 from genai_nb.tracking.runs import active_run
 
 MAX_SPANS = 100_000
@@ -48,6 +49,9 @@ class Recording:
         else:
             self.store = store.current()
             experiment_id = active_experiment_id(self.store)
+        # An evaluation settles its version when it starts, whatever becomes active while it runs.
+        if (model_id := self.store.memo.get(ACTIVE)) and not (scope and scope.run):
+            metadata.setdefault(keys.MODEL_ID, model_id)
         start, state = start_ns // 1_000_000, TraceState.IN_PROGRESS
         self.info = TraceInfo(new_trace_id(), experiment_id, start, None, state, None, None, None, metadata, tags, [])
         self.spans: list[Span] = []

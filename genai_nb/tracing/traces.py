@@ -15,6 +15,7 @@ from genai_nb.store.filters import Sql
 from genai_nb.tracing.frames import traces_frame
 from genai_nb.tracing.recording import checkpoint, in_progress
 from genai_nb.tracking.experiments import experiments_to_search
+from genai_nb.tracking.models import stored_id
 from genai_nb.tracking.search import as_list, checked_limit
 
 
@@ -111,5 +112,5 @@ def _scope(experiment_ids: Sequence[str] | None, run_id: str | None, model_id: s
     if experiment_ids or not run_id:
         conditions.append(trace_search.in_experiments(experiments_to_search(experiment_ids)))
     if model_id:
-        conditions.append(trace_search.with_metadata(keys.MODEL_ID, model_id))
+        conditions.append(trace_search.with_metadata(keys.MODEL_ID, stored_id(model_id)))
     return conditions

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import contextlib
 import contextvars
 import random
 import threading
@@ -13,10 +15,11 @@ from typing import Any, Self
 from genai_nb import store
 from genai_nb.entities import Run, RunData, RunInfo, RunStatus, keys
 from genai_nb.entities.encoding import clean_strings, clean_text
-from genai_nb.exceptions import InvalidInput
+from genai_nb.exceptions import InvalidInput, StoreError
 from genai_nb.runtime.threads import carried, follow_into_threads
-from genai_nb.store import Store, runs
+from genai_nb.store import Store, models, runs
 from genai_nb.tracking.experiments import active_experiment_id, get_experiment
+from genai_nb.tracking.models import ACTIVE, look_up, saved
 
 _ADJECTIVES = "amber brave brisk calm clear deft eager fair keen lucid merry nimble quiet sunny swift witty".split()  # noqa: SIM905
 _ANIMALS = "crane finch fox hare heron ibis koi lark lynx moth newt otter owl panda seal wren".split()  # noqa: SIM905
@@ -115,6 +118,13 @@ def end_run(status: str = "FINISHED") -> None:
         runs.set_status(run.store, run.run_id, str(status))
 
 
+@atexit.register
+def _end_open_runs() -> None:
+    with contextlib.suppress(StoreError):
+        while _started.runs:
+            end_run()
+
+
 def get_run(run_id: str) -> Run:
     """A run with its metrics, parameters and tags."""
     return runs.get(store.current(), run_id)
@@ -131,12 +141,16 @@ def log_params(params: Mapping[str, Any], run_id: str | None = None) -> None:
     runs.log_params(*_target(run_id), clean_strings(params))
 
 
-def log_metric(key: str, value: float, step: int | None = None, run_id: str | None = None) -> None:
-    """Record a number on the active run."""
-    log_metrics({key: value}, step, run_id)
+def log_metric(
+    key: str, value: float, step: int | None = None, run_id: str | None = None, model_id: str | None = None
+) -> None:
+    """Record a number on the active run, and on an app version: that of `model_id`, or else the active one."""
+    log_metrics({key: value}, step, run_id, model_id)
 
 
-def log_metrics(metrics: Mapping[str, float], step: int | None = None, run_id: str | None = None) -> None:
+def log_metrics(
+    metrics: Mapping[str, float], step: int | None = None, run_id: str | None = None, model_id: str | None = None
+) -> None:
     """Record several numbers at once."""
     numbers = {}
     for key, value in metrics.items():
@@ -144,7 +158,11 @@ def log_metrics(metrics: Mapping[str, float], step: int | None = None, run_id: s
             numbers[clean_text(key)] = float(value)
         except (TypeError, ValueError):
             raise InvalidInput(f"The metric {key!r} must be a number, not {value!r}. Use set_tag for text.") from None
-    runs.log_metrics(*_target(run_id), numbers, int(step or 0))
+    version = None if model_id is None else look_up(model_id)
+    target, run_id = _target(run_id)
+    runs.log_metrics(target, run_id, numbers, int(step or 0))
+    if linked := saved(version).model_id if version else target.memo.get(ACTIVE):
+        models.log_metrics(target, linked, run_id, numbers, int(step or 0))
 
 
 def set_tag(key: str, value: Any) -> None:

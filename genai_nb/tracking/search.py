@@ -33,8 +33,7 @@ def search_runs(
 
     `run_view_type="deleted_only"` lists the runs that `restore_run` can bring back, and `"all"` lists both kinds.
     """
-    if output_format not in ("pandas", "list"):
-        raise InvalidInput(f"`output_format` must be 'pandas' or 'list', not {output_format!r}.")
+    as_frame = wants_frame(output_format)
     ids = [_id_of(name) for name in as_list(experiment_names)] + as_list(experiment_ids)
     if search_all_experiments and not ids:
         ids = [experiment.experiment_id for experiment in search_experiments()]
@@ -42,7 +41,13 @@ def search_runs(
     found = run_search.search(
         store.current(), experiments_to_search(ids), filter_string, as_list(order_by), limit, view_type=view_type
     )
-    return found if output_format == "list" else _frame(found)
+    return _frame(found) if as_frame else found
+
+
+def wants_frame(output_format: str) -> bool:
+    if output_format not in ("pandas", "list"):
+        raise InvalidInput(f"`output_format` must be 'pandas' or 'list', not {output_format!r}.")
+    return output_format == "pandas"
 
 
 def as_list(given: Any) -> list[Any]:

@@ -36,11 +36,13 @@ def evaluate(
 
     Args:
         data: A list of dicts or a DataFrame with `inputs` (a dict), and optionally `outputs`, `expectations` and
-            `tags`; other columns become tags. Or existing traces, or an earlier result.
+            `tags`; other columns become tags. Or a dataset, the path of a file (see `read_rows`), existing
+            traces, or an earlier result.
         scorers: Built-in scorers, or your own from `@scorer`.
         predict_fn: The app, sync or async, called as `predict_fn(**inputs)`. Without it, the outputs or traces in
             the data are scored.
-        model_id: The version of the app, which is recorded on the run and its traces.
+        model_id: The version of the app, which is recorded on the run and its traces: an id, or a name or an address
+            such as "models:/my-app/1", which is created on first use. By default the active version.
         quality_criteria: Thresholds for `result.passed`, such as "correctness >= 0.9 AND `latency/p90` <= 2".
         name: The run's name, for `load_result` and `compare`.
         repeats: How many times to run each row. The repeats of a row count as one in every interval.

@@ -13,12 +13,12 @@ from genai_nb.entities import keys
 from genai_nb.entities.encoding import clean_text
 from genai_nb.entities.scores import Evaluation
 from genai_nb.exceptions import InvalidInput
-from genai_nb.genai.evaluation import criteria, data, resuming, stored
+from genai_nb.genai.evaluation import criteria, data, resuming, stored, subject
 from genai_nb.genai.evaluation.data import Row
 from genai_nb.genai.evaluation.engine import Engine, Settings
 from genai_nb.genai.evaluation.job import EvaluationJob, Plan
 from genai_nb.genai.evaluation.prediction import App
-from genai_nb.genai.evaluation.result import EvaluationResult
+from genai_nb.genai.evaluation.result import EvaluationResult, load_result
 from genai_nb.genai.evaluation.scoring import Scoring, checked
 from genai_nb.genai.evaluation.workers import Task
 from genai_nb.genai.scorers.base import Scorer
@@ -56,10 +56,12 @@ def plan(request: Request) -> EvaluationJob:
     app = None if request.predict_fn is None else App(request.predict_fn)
     repeats, limit = _count("repeats", request.repeats, MAX_REPEATS) or 1, _count("limit", request.limit)
     criteria.check(request.quality_criteria, scorers)
-    rows = data.read(request.data, store, direct=app is not None)
+    given, dataset = _frozen(request)
+    rows = data.read(given, store, direct=app is not None)
     if app:
         app.check(rows)
     earlier = None if request.resume is None else resuming.reopen(store, request.resume, scorers, app, repeats)
+    tested = subject.identify(request.model_id, request.predict_fn, rows, earlier)
     settings = run_settings(scorers, request.max_workers, request.max_cost, request.cache)
     settings.repeats = earlier.repeats if earlier else repeats
     owners = evaluations.score_owners(store, earlier.key) if earlier else {}
@@ -69,11 +71,13 @@ def plan(request: Request) -> EvaluationJob:
 
     outer = None if earlier else started_here()
     run = resuming.restart(store, earlier) if earlier else _new_run(store, outer, request)
-    key = evaluations.save(store, run.run_id, size, settings.repeats, _details(request, app, len(rows), earlier))
+    details = _details(request, app, len(rows), earlier) | tested.record(store, run.run_id)
+    details |= {"dataset": dataset} if dataset and not earlier else {}
+    key = evaluations.save(store, run.run_id, size, settings.repeats, details)
     rescored = resuming.unscored(store, earlier, scorings, finished, app is not None) if earlier else {}
     register(store, key, scorings)
     _file_foreign_traces(store, rows, run)
-    with context(metadata={keys.MODEL_ID: request.model_id} if request.model_id else None):
+    with context(metadata={keys.MODEL_ID: details["model_id"]} if details["model_id"] else None):
         engine = Engine(run, key, app, scorings, settings)
     if earlier and settings.budget:
         settings.budget.spent = EvaluationResult(store, run.run_id).known_cost()
@@ -88,7 +92,8 @@ def plan(request: Request) -> EvaluationJob:
     nested = outer is not None and run is not outer
     afterwards = (lambda result: runs.log_metrics(store, outer.run_id, result.metrics, 0)) if nested and outer else None
     return EvaluationJob(
-        engine, Plan(phases, len(due) + len(rescored), ends_run=run is not outer, afterwards=afterwards)
+        engine,
+        Plan(phases, len(due) + len(rescored), ends_run=run is not outer, resumes=bool(earlier), afterwards=afterwards),
     )
 
 
@@ -116,6 +121,16 @@ def register(store: Store, run: int, scorings: Sequence[Scoring]) -> None:
         summaries.remember_aggregations(store, run, scoring.name, scoring.own_aggregations)
 
 
+def _frozen(request: Request) -> tuple[Any, dict[str, Any] | None]:
+    """The data and, if it is a dataset, its name and version. A resumed run keeps the version that it began with."""
+    if not hasattr(type(request.data), "at") or not hasattr(request.data, "evaluation_records"):
+        return request.data, None
+    run = None if request.resume is None else load_result(getattr(request.resume, "run_id", request.resume))
+    began = (run and run.evaluation.details.get("dataset")) or {}
+    dataset = request.data.at(began["version"] if began.get("dataset_id") == request.data.dataset_id else None)
+    return dataset, {"name": dataset.name, "dataset_id": dataset.dataset_id, "version": dataset.version}
+
+
 def _count(name: str, value: Any, most: int = 10**9) -> int | None:
     if value is not None and (isinstance(value, bool) or not hasattr(value, "__index__") or not 1 <= value <= most):
         raise InvalidInput(f"`{name}` must be a whole number from 1 to {most:,}, not {value!r}.")
@@ -134,7 +149,7 @@ def _new_run(store: Store, outer: ActiveRun | None, request: Request) -> ActiveR
 
 
 def _details(request: Request, app: App | None, data_rows: int, earlier: Evaluation | None) -> dict[str, Any]:
-    given = {"model_id": request.model_id, "quality_criteria": request.quality_criteria, "app": app and app.name}
+    given = {"quality_criteria": request.quality_criteria, "app": app and app.name}
     kept = {name: value for name, value in given.items() if value is not None or earlier is None}
     return kept | {"data_rows": data_rows, "stop_reason": None}
 

@@ -1,0 +1,35 @@
+"""`{{ variables }}` in a text. Prompts and judges both read their templates with this."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+T = TypeVar("T")
+
+# Whether the name is one is left to `isidentifier`, as `\w` lacks the vowel signs of Hindi, Thai and others.
+_CANDIDATE = re.compile(r"\{\{\s*+(([^\s{}.\[]++)(?:[.\[][^{}\n]{0,80}?)?)\s*+\}\}")
+
+
+def variables(template: str) -> list[str]:
+    """The names in order of first use. One may go on with dots or subscripts: `user.name`."""
+    return list(dict.fromkeys(found[1] for found in _find(template)))
+
+
+def fill(template: str, value_of: Callable[[str], T | None]) -> Iterator[str | T]:
+    """The template's text, with `value_of(name)` for each variable, or the variable as written where that is None.
+
+    The template is cut up before anything is put in, so no value is ever read as a template.
+    """
+    done = 0
+    for found in _find(template):
+        if (value := value_of(found[1])) is not None:
+            yield template[done : found.start()]
+            yield value
+            done = found.end()
+    yield template[done:]
+
+
+def _find(template: str) -> Iterator[re.Match[str]]:
+    return (found for found in _CANDIDATE.finditer(template) if found[2].isidentifier())

@@ -1,0 +1,124 @@
+"""Prompts and their versions."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from genai_nb import presenter
+from genai_nb.entities import templates
+from genai_nb.entities.content import shorten
+from genai_nb.entities.encoding import dumps, loads
+from genai_nb.entities.templates import Template
+from genai_nb.exceptions import InvalidInput
+
+
+@dataclass
+class Prompt(presenter.Displayable):
+    """A name with versions. As the last value of a cell it shows them, and how each has scored."""
+
+    name: str
+    description: str | None = None
+    creation_timestamp: int | None = None
+    tags: dict[str, str] = field(default_factory=dict)
+    latest_version: int = 1
+    """The one registered last."""
+    aliases: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass
+class PromptVersion(presenter.Displayable):
+    """One version of a prompt. Its template, response format and model settings never change."""
+
+    name: str
+    version: int
+    template: Template
+    commit_message: str | None = field(default=None, compare=False)
+    creation_timestamp: int | None = field(default=None, compare=False)
+    tags: dict[str, str] = field(default_factory=dict, compare=False)
+    aliases: list[str] = field(default_factory=list, compare=False)
+    """As they were when it was loaded."""
+    response_format: dict[str, Any] | None = None
+    model_config: dict[str, Any] | None = None
+    on_use: Callable[[PromptVersion], None] | None = field(default=None, compare=False, repr=False)
+    """Links it to the trace and the run in which it is filled."""
+    _partial: tuple[PromptVersion, dict[str, Any]] | None = field(default=None, compare=False, repr=False)
+
+    def __repr__(self) -> str:
+        return f"PromptVersion({self.uri!r}, template={shorten(repr(self.template), 80)})"
+
+    def __hash__(self) -> int:
+        return hash(self.uri)
+
+    @property
+    def uri(self) -> str:
+        return f"prompts:/{self.name}/{self.version}"
+
+    @property
+    def is_text_prompt(self) -> bool:
+        """False for a list of chat messages."""
+        return isinstance(self.template, str)
+
+    @property
+    def variables(self) -> set[str]:
+        """The names that `format` takes."""
+        whole, filled = self._partial or (self, {})
+        return whole._names - filled.keys()
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """Equal for versions that would send a model the same request."""
+        # The order of a schema's fields is the order in which a model writes them, so it counts.
+        content = json.dumps([self.template, self.model_config], sort_keys=True) + dumps(self.response_format)
+        return hashlib.sha256(content.encode()).hexdigest()
+
+    def format(self, /, allow_partial: bool = False, **values: Any) -> Any:
+        """The text, or the messages, with each `{{variable}}` replaced by its value as it is.
+
+        A missing value is an error, unless `allow_partial` asks for a prompt that takes the rest later.
+        """
+        # A partial prompt goes back to the whole template, so that its earlier values are not read as one.
+        whole, earlier = self._partial or (self, {})
+        filled = earlier | templates.values_for(self.variables, values)
+        missing, is_jinja = whole._names - filled.keys(), templates.is_jinja(whole.template)
+        self._note_use()
+        if missing and allow_partial:
+            shown = whole.template if is_jinja else templates.fill(whole.template, filled)
+            return replace(self, template=shown, _partial=(whole, filled))
+        if missing and not is_jinja:  # Jinja knows which of its variables are optional
+            raise InvalidInput(
+                f"Missing variables for {self.uri}: {', '.join(sorted(missing))}. "
+                "Pass them to format(), or pass allow_partial=True."
+            )
+        return templates.fill(whole.template, filled)
+
+    def to_single_brace_format(self) -> Template:
+        """The template with `{variable}`, for `str.format` and LangChain. Other braces are doubled."""
+        self._note_use()
+        return templates.with_single_braces(self.template)
+
+    @functools.cached_property
+    def _names(self) -> set[str]:
+        return templates.variables(self.template)
+
+    def _note_use(self) -> None:
+        if self.on_use:
+            self.on_use(self._partial[0] if self._partial else self)
+
+
+def read_links(tag: str | None) -> list[tuple[str, int]]:
+    """The names and versions in a `mlflow.linkedPrompts` tag. Anyone can set a tag, so it may hold anything."""
+    try:
+        return [(str(link["name"]), int(link["version"])) for link in loads(tag or "[]")]
+    except (ValueError, TypeError, KeyError, OverflowError):
+        return []
+
+
+def add_links(tag: str | None, links: Iterable[tuple[str, int]]) -> str:
+    """The tag with these as well. Versions are strings there, as in MLflow."""
+    merged = dict.fromkeys([*read_links(tag), *links])
+    return dumps([{"name": name, "version": str(version)} for name, version in merged])

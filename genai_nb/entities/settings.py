@@ -1,0 +1,23 @@
+"""Settings that an app reads back, and which therefore cannot be stored masked."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from genai_nb.entities.encoding import dumps, loads, plain
+from genai_nb.exceptions import InvalidInput
+
+
+def checked_config(config: Any) -> dict[str, Any] | None:
+    """A `model_config` as JSON's own types. One that holds a credential is refused."""
+    if config is None:
+        return None
+    values = loads(dumps(config))
+    if not isinstance(values, dict):
+        raise InvalidInput(f"`model_config` must be a dict, not {type(config).__name__}.")
+    if secret := [key for key, value in values.items() if plain({key: value}) != {key: value}]:
+        raise InvalidInput(
+            f"`model_config` is stored as it is, and {secret[0]!r} looks like a credential. "
+            "Leave it out, and read it from an environment variable."
+        )
+    return values

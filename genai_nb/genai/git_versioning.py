@@ -1,0 +1,150 @@
+"""App versions that follow git: one for each commit, and one for each set of uncommitted changes on top of it."""
+
+from __future__ import annotations
+
+import contextlib
+import difflib
+import hashlib
+import logging
+import os
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from genai_nb import store
+from genai_nb.entities import keys, masking
+from genai_nb.entities.encoding import clean_text, dumps, loads
+from genai_nb.store import model_search
+from genai_nb.tracking import models
+from genai_nb.tracking.experiments import active_experiment_id
+from genai_nb.tracking.models import ActiveModel
+
+MAX_DIFF = 200_000
+MAX_FILE_BYTES = 1_000_000
+_CONTEXT = "git_context"
+_NOTEBOOKS = "*.ipynb"
+# A new file may be data or a secret as easily as code. Only these kinds count before git is told of them.
+_NEW_CODE = ("*.py", _NOTEBOOKS, "*.j2", "*.jinja", "*.prompt")
+_SECRET_FILES = re.compile(r"(^|/)(\.env[^/]*|[^/]*\.(env|pem|key)|\.netrc|id_[a-z0-9]+)$")
+
+
+@dataclass(frozen=True)
+class GitInfo:
+    """The state of the repository around the working directory."""
+
+    branch: str | None
+    """None on a detached head."""
+    commit: str
+    dirty: bool
+    repo_url: str | None
+    """Without any user name, password or token."""
+    diff: str | None
+    """The uncommitted changes, with credentials masked. Of a notebook, only the code cells count."""
+    changes: str | None
+    """A hash of those changes before masking, which tells one uncommitted edit from another."""
+
+
+@dataclass
+class GitContext:
+    """What `enable_git_model_versioning` found; both are None outside a repository. A `with` block ends it."""
+
+    info: GitInfo | None = None
+    active_model: ActiveModel | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.active_model and self.active_model.model_id == models.get_active_model_id():
+            self.active_model.__exit__()
+
+
+def enable_git_model_versioning(remote_name: str = "origin") -> GitContext:
+    """Make the app version for the repository's present state the active one, creating it if that state is new.
+
+    The state is read now, so call this again after editing. Outside a repository it only warns.
+    """
+    disable_git_model_versioning()
+    try:
+        info = _read(remote_name)
+    except (OSError, subprocess.CalledProcessError) as error:
+        cause = (getattr(error, "stderr", b"") or b"").decode(errors="replace").partition("\n")[0] or error
+        logging.getLogger("genai_nb").warning("Git versioning is off: it needs a repository with a commit. %s", cause)
+        return GitContext()
+    context = store.current().memo[_CONTEXT] = GitContext(info, models.set_active_model(model_id=_version_for(info)))
+    return context
+
+
+def disable_git_model_versioning() -> None:
+    """Make the version that was active before `enable_git_model_versioning` the active one again."""
+    store.current().memo.pop(_CONTEXT, GitContext()).__exit__()
+
+
+def _version_for(info: GitInfo) -> str:
+    changes = f"= '{info.changes}'" if info.changes else "IS NULL"
+    same = f"tags.`{keys.GIT_COMMIT}` = '{info.commit}' AND tags.`{keys.GIT_CHANGES}` {changes}"
+    tags = {
+        keys.GIT_BRANCH: info.branch,
+        keys.GIT_COMMIT: info.commit,
+        keys.GIT_DIRTY: dumps(info.dirty),
+        keys.GIT_URL: info.repo_url,
+        keys.GIT_DIFF: info.diff,
+        keys.GIT_CHANGES: info.changes,
+    }
+    name = f"{info.branch or 'detached'}-{info.commit[:7]}" + (f"+{info.changes[:7]}" if info.changes else "")
+    with store.current().edit():
+        found = model_search.search(store.current(), [active_experiment_id()], same)
+        known = {key: value for key, value in tags.items() if value}
+        return (found[0] if found else models.create_external_model(name, tags=known)).model_id
+
+
+def _read(remote_name: str) -> GitInfo:
+    root = Path(_git(Path.cwd(), "rev-parse", "--show-toplevel").removesuffix("\n"))
+    commit = _git(root, "rev-parse", "HEAD").strip()
+    branch = _git(root, "branch", "--show-current").strip()
+    url = _git(root, "config", "--default=", "--get", f"remote.{remote_name}.url").strip()
+    changed = _git(root, "diff", "--no-renames", "--name-only", "-z", "HEAD", "--").split("\0")[:-1]
+    new = _git(root, "ls-files", "--others", "--exclude-standard", "-z", "--", *_NEW_CODE).split("\0")[:-1]
+    # Jupyter's checkpoints and packaged apps are copies of other files.
+    copies = (".ipynb_checkpoints/", f"{store.current().path.stem}-models/", "site-packages/")
+    paths = sorted(path for path in {*changed, *new} if not any(folder in path for folder in copies))
+    diffs = {path: diff for path in paths if (diff := _diff(root, path))}
+    whole = "".join(diffs.values())
+    shown = "".join(_masked(path, diff) for path, diff in diffs.items())
+    if len(shown) > MAX_DIFF:
+        shown = f"{shown[:MAX_DIFF]}\n… cut from {len(shown):,} characters\n"
+    changes = hashlib.sha256(os.fsencode(whole)).hexdigest() if whole else None
+    public_url = clean_text(re.sub(r"(?<=://)[^/]*@|\?.*", "", url))
+    return GitInfo(branch or None, commit, bool(whole), public_url or None, shown or None, changes)
+
+
+def _diff(root: Path, path: str) -> str:
+    """Made here, since git's own leaves out new files and is mostly outputs for a notebook."""
+    file = root / path
+    if file.is_dir():  # a submodule
+        return _git(root, "diff", "--no-ext-diff", "--no-color", "--submodule=diff", "HEAD", "--", path)
+    committed = subprocess.run(["git", "cat-file", "blob", f"HEAD:{path}"], cwd=root, capture_output=True).stdout
+    now = os.fsencode(file.readlink()) if file.is_symlink() else file.read_bytes() if file.exists() else b""
+    lines = difflib.unified_diff(_lines(path, committed), _lines(path, now), f"a/{path}", f"b/{path}", lineterm="")
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _lines(path: str, content: bytes) -> list[str]:
+    with contextlib.suppress(ValueError, LookupError, TypeError):
+        if path.endswith(".ipynb"):  # saving one changes its outputs and counters, which are not the app
+            cells = [cell for cell in loads(content.decode())["cells"] if cell["cell_type"] == "code"]
+            return "\n\n".join(filter(None, ("".join(cell["source"]) for cell in cells))).splitlines()
+        if len(content) <= MAX_FILE_BYTES and b"\0" not in content:
+            return content.decode().splitlines()
+    return [f"{len(content):,} bytes, SHA-256 {hashlib.sha256(content).hexdigest()}"] if content else []
+
+
+def _masked(path: str, diff: str) -> str:
+    return clean_text(f"--- a/{path}\n+++ b/{path}\n {masking.MASK}\n" if _SECRET_FILES.search(path) else diff)
+
+
+def _git(folder: Path, *arguments: str) -> str:
+    command = ["git", "--no-optional-locks", *arguments]
+    return os.fsdecode(subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout)

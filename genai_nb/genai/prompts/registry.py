@@ -1,0 +1,147 @@
+"""Registering, loading, aliasing and tagging prompts."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+from genai_nb import store
+from genai_nb.entities import references, templates
+from genai_nb.entities.encoding import clean_strings, clean_text, dumps, loads
+from genai_nb.entities.prompt import Prompt, PromptVersion
+from genai_nb.entities.settings import checked_config
+from genai_nb.entities.templates import Template
+from genai_nb.exceptions import InvalidInput, NotFound
+from genai_nb.store import prompts
+from genai_nb.tracing.prompts import from_package, link
+from genai_nb.tracking.models import get_logged_model
+from genai_nb.tracking.search import checked_limit
+
+SCHEME = "prompts"
+
+
+def register_prompt(
+    name: str,
+    template: Template,
+    commit_message: str | None = None,
+    tags: Mapping[str, Any] | None = None,
+    response_format: Any = None,
+    model_config: Mapping[str, Any] | None = None,
+) -> PromptVersion:
+    """Add a version of a prompt, and make it the latest. Content that the prompt already has keeps its number.
+
+        prompt = register_prompt("qa", "Answer briefly: {{question}}", commit_message="First try")
+        prompt.format(question="Why is the sky blue?")
+
+    Args:
+        template: A text, or a list of `{"role": ..., "content": ...}` messages. With `{% %}` it is Jinja.
+        response_format: A JSON schema or a pydantic class that describes the reply.
+        model_config: Settings that go with the template, such as the model's name and temperature.
+    """
+    draft = PromptVersion(references.checked_name(name, "prompt's name"), 0, templates.checked(template))
+    templates.variables(draft.template)  # broken Jinja is refused now, not when a row needs it
+    draft.commit_message = clean_text(commit_message) if commit_message else None
+    draft.tags = clean_strings(tags or {})
+    draft.response_format, draft.model_config = _schema(response_format), checked_config(model_config)
+    registered = prompts.register(store.current(), draft)
+    registered.on_use = link
+    return registered
+
+
+def load_prompt(
+    name_or_uri: str,
+    version: int | str | None = None,
+    allow_missing: bool = False,
+    link_to_model: bool = True,
+    model_id: str | None = None,
+    cache_ttl_seconds: float | None = None,
+) -> Any:
+    """A `PromptVersion`: `"qa"` for the latest, `"prompts:/qa/2"`, or `"prompts:/qa@prod"`.
+
+    It is linked to the current trace, run and app version, and to those in which it is filled later.
+    With `allow_missing`, one that does not exist gives None. Nothing is cached, whatever `cache_ttl_seconds` says,
+    so an alias that has moved takes effect at once.
+    """
+    wanted = references.parse(name_or_uri, SCHEME, version)
+    try:
+        prompt = copy.deepcopy(from_package(wanted)) or prompts.get(store.current(), wanted)
+    except NotFound:
+        if allow_missing:
+            return None
+        raise
+    prompt.on_use = link if link_to_model else functools.partial(link, to_model=False)
+    link(prompt, to_model=link_to_model, model_id=model_id and get_logged_model(model_id).model_id)
+    return prompt
+
+
+def search_prompts(filter_string: str | None = None, max_results: int | None = None) -> list[Prompt]:
+    """The prompts, by name. A filter can use `name` and `tags.<key>`: `"name LIKE 'support%'"`."""
+    return prompts.search(store.current(), filter_string, checked_limit(max_results))
+
+
+def search_prompt_versions(name: str) -> list[PromptVersion]:
+    """Every version of a prompt, highest first."""
+    found = prompts.versions(store.current(), references.checked_name(name))
+    for prompt in found:
+        prompt.on_use = link
+    return found
+
+
+def set_prompt_alias(name: str, alias: str, version: int | str) -> None:
+    """Make `prompts:/<name>@<alias>` mean this version, instead of any that it meant before."""
+    prompts.set_alias(store.current(), name, references.checked_alias(alias), _number(name, version))
+
+
+def delete_prompt_alias(name: str, alias: str) -> None:
+    """Remove an alias. The version stays."""
+    prompts.get(store.current(), references.Reference(name, alias=references.checked_alias(alias)))
+    prompts.set_alias(store.current(), name, alias, None)
+
+
+def get_prompt_tags(name: str) -> dict[str, str]:
+    """The tags of the prompt itself. Each version has its own as well."""
+    return prompts.describe(store.current(), references.checked_name(name)).tags
+
+
+def set_prompt_tag(name: str, key: str, value: Any) -> None:
+    """Tag a prompt. The value becomes a string."""
+    prompts.set_tags(store.current(), references.checked_name(name), None, clean_strings({key: value}))
+
+
+def delete_prompt_tag(name: str, key: str) -> None:
+    """Remove a tag from a prompt."""
+    prompts.set_tags(store.current(), references.checked_name(name), None, {key: None})
+
+
+def set_prompt_version_tag(name: str, version: int | str, key: str, value: Any) -> None:
+    """Tag one version. The value becomes a string."""
+    prompts.set_tags(store.current(), name, _number(name, version), clean_strings({key: value}))
+
+
+def delete_prompt_version_tag(name: str, version: int | str, key: str) -> None:
+    """Remove a tag from one version."""
+    prompts.set_tags(store.current(), name, _number(name, version), {key: None})
+
+
+def delete_prompt_version(name: str, version: int | str) -> None:
+    """Hide a version. Runs that used it still show it, it still loads by number, and registering it brings it back."""
+    prompts.delete(store.current(), name, _number(name, version))
+
+
+def delete_prompt(name: str) -> None:
+    """Remove a prompt's aliases and hide all of its versions, as `delete_prompt_version` does."""
+    prompts.delete(store.current(), references.checked_name(name), None)
+
+
+def _number(name: str, version: int | str) -> int:
+    return prompts.get(store.current(), references.parse(references.checked_name(name), SCHEME, str(version))).version
+
+
+def _schema(response_format: Any) -> dict[str, Any] | None:
+    if hasattr(response_format, "model_json_schema"):
+        response_format = response_format.model_json_schema()
+    if response_format is not None and not isinstance(response_format, Mapping):
+        raise InvalidInput(f"`response_format` must be a dict or a pydantic class, not {response_format!r}.")
+    return loads(dumps(response_format))

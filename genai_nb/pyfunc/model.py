@@ -1,0 +1,139 @@
+"""The class that an app may extend, and the object that a loaded app becomes."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from genai_nb.entities import PromptVersion, keys
+from genai_nb.exceptions import InvalidInput
+from genai_nb.pyfunc.manifest import Manifest
+from genai_nb.runtime.loops import resolve
+from genai_nb.runtime.threads import carried
+from genai_nb.tracing import prompts, settings
+
+
+@dataclass
+class PythonModelContext:
+    """What was packaged beside the code."""
+
+    artifacts: dict[str, str] = field(default_factory=dict)
+    """The path of each packaged file or folder, by the name it was given."""
+    model_config: dict[str, Any] = field(default_factory=dict)
+    prompts: list[PromptVersion] = field(default_factory=list)
+    app: Any = field(default=None, repr=False)
+    """What `set_model` was given."""
+
+
+_context: contextvars.ContextVar[PythonModelContext | None] = carried("genai_nb_package")
+
+
+class PythonModel:
+    """Extend this for an app that needs setting up. A plain function needs no class."""
+
+    def load_context(self, context: PythonModelContext) -> None:
+        """Called once on loading. Open clients and read `context.artifacts` here."""
+
+    def predict(self, context: PythonModelContext, model_input: Any, params: Mapping[str, Any] | None = None) -> Any:
+        """Answer one request. Yours may leave out `context` and `params`, and may be async."""
+        raise NotImplementedError(f"{type(self).__name__} needs a predict method.")
+
+
+def set_model(model: PythonModel | Callable[..., Any]) -> None:
+    """In a script passed to `log_model`, say which function or `PythonModel` is the app."""
+    if context := _context.get():
+        context.app = model
+
+
+class ModelConfig:
+    """The packaged `model_config`, for a function or a script. Outside a package, `development_config` stands in."""
+
+    def __init__(self, *, development_config: Mapping[str, Any] | None = None) -> None:
+        self._development = dict(development_config or {})
+        self._packaged = (_context.get() or PythonModelContext()).model_config
+
+    def to_dict(self) -> dict[str, Any]:
+        return self._development | self._packaged | (_context.get() or PythonModelContext()).model_config
+
+    def get(self, key: str) -> Any:
+        """The setting of this name. Raises `KeyError` if there is none."""
+        return self.to_dict()[key]
+
+
+@contextlib.contextmanager
+def inside(context: PythonModelContext) -> Iterator[None]:
+    """Run a package's code, so that `load_prompt` and `ModelConfig` give what was packaged with it."""
+    own, packaged = _context.set(context), prompts.packaged.set(context.prompts)
+    try:
+        yield
+    finally:
+        prompts.packaged.reset(packaged)
+        _context.reset(own)
+
+
+class PyFuncModel:
+    """A loaded app. Call `predict(model_input)`, or pass the object itself to `evaluate` as the `predict_fn`."""
+
+    def __init__(self, context: PythonModelContext, manifest: Manifest) -> None:
+        self.context, self.metadata = context, manifest
+        self.packaged_as = manifest.model_id
+        """The id of the app version that it was logged as."""
+        self.__name__ = manifest.name
+        self._is_class = isinstance(context.app, PythonModel)
+        self._function = context.app.predict if self._is_class else context.app
+        self._signature = inspect.signature(self._function)
+
+    def __repr__(self) -> str:
+        return f"PyFuncModel({self.metadata.name!r}, model_id={self.packaged_as!r})"
+
+    def __call__(self, /, **inputs: Any) -> Any:
+        return self.predict(inputs)
+
+    def predict(self, data: Any, params: Mapping[str, Any] | None = None) -> Any:
+        """The app's answer. A function gets a dict as keyword arguments if they fit it, and else as one argument."""
+        args, kwargs = self._arguments(data, params)
+        version = {keys.MODEL_ID: self.packaged_as} if self.packaged_as else None
+        with inside(self.context), settings.context(metadata=version):
+            answer = resolve(self._function(*args, **kwargs))
+            if not (inspect.isgenerator(answer) or inspect.isasyncgen(answer)):
+                return answer
+            # A stream is read here, while the packaged prompts and settings still hold.
+            items = list(answer) if inspect.isgenerator(answer) else resolve(_items_of(answer))
+        return "".join(items) if all(isinstance(item, str) for item in items) else items
+
+    @property
+    def input_names(self) -> list[str]:
+        """The fields of a request: those of the input example, or else a function's required parameters."""
+        if isinstance(example := self.metadata.input_example, dict):
+            return list(example)
+        named = (p for p in self._signature.parameters.values() if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY))
+        return [] if self._is_class else [p.name for p in named if p.default is p.empty and p.name != "model_input"]
+
+    def unwrap_python_model(self) -> Any:
+        """The function or `PythonModel` itself."""
+        return self.context.app
+
+    def _arguments(self, data: Any, params: Mapping[str, Any] | None) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        names = list(self._signature.parameters)
+        if params and "params" not in names:
+            raise InvalidInput(f"{self.__name__} has no `params` parameter, so it cannot be given {list(params)}.")
+        extra = {"params": params} if "params" in names and (params or self._is_class) else {}
+        if self._is_class:
+            takes_context = len([name for name in names if name != "params"]) > 1
+            return (self.context, data) if takes_context else (data,), extra
+        ways: list[tuple[tuple[Any, ...], dict[str, Any]]] = [((data,), extra)]
+        if isinstance(data, Mapping):
+            ways.insert(0, ((), {**data, **extra}))
+        for args, kwargs in ways:
+            with contextlib.suppress(TypeError):
+                self._signature.bind(*args, **kwargs)
+                return args, kwargs
+        raise InvalidInput(f"The input does not fit {self.__name__}({', '.join(names)}). Pass a dict with those keys.")
+
+
+async def _items_of(stream: Any) -> list[Any]:
+    return [item async for item in stream]

@@ -1,0 +1,92 @@
+"""Pickles an app that was defined in a notebook, noting the modules and prompts that it refers to."""
+
+from __future__ import annotations
+
+import dis
+import functools
+import io
+import os
+import pickle
+import pickletools
+import sys
+import types
+from typing import Any
+
+import cloudpickle
+
+from genai_nb.entities import PromptVersion
+from genai_nb.exceptions import InvalidInput
+from genai_nb.tracing.decorator import trace
+
+
+class Pickled(cloudpickle.Pickler):
+    """An app as bytes, in `data`."""
+
+    def __init__(self, app: object) -> None:
+        buffer = io.BytesIO()
+        super().__init__(buffer)
+        self.modules: set[str] = set()
+        self.prompts: list[PromptVersion] = []
+        try:
+            self.dump(app)
+        except (pickle.PicklingError, TypeError, AttributeError, NotImplementedError) as error:
+            raise InvalidInput(
+                f"The app cannot be packaged, because of something that it refers to: {error}. Create clients, "
+                "connections and locks inside the function or in PythonModel.load_context, or pass a script's path."
+            ) from error
+        self.data = buffer.getvalue()
+
+    def strings(self) -> list[str]:
+        return [argument for _, argument, _ in pickletools.genops(self.data) if isinstance(argument, str)]
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, types.ModuleType):
+            self.modules.add(value.__name__)
+        elif isinstance(value, types.CodeType):
+            self.modules.update(step.argval for step in dis.get_instructions(value) if step.opname == "IMPORT_NAME")
+        elif isinstance(value, PromptVersion):
+            self.prompts.append(value)
+        elif isinstance(value, type | types.FunctionType | types.BuiltinFunctionType):
+            self.modules.add(value.__module__ or "builtins")
+        elif _is_default_client(value):
+            return functools.partial(type(value), timeout=value.timeout, max_retries=value.max_retries), ()
+        if isinstance(value, types.FunctionType) and not _is_importable(value):
+            # Traced anew on loading, so that the package holds none of this release's own code.
+            wrapper, traced = vars(value).get("_genai_nb_traced", (None, None))
+            if wrapper is value:
+                return trace, tuple(vars(traced).values())
+        return super().reducer_override(value)
+
+
+class Unpickler(pickle.Unpickler):
+    """Gives each load classes of its own.
+
+    cloudpickle would reuse a class that this process still has and overwrite its methods, so loading one version of
+    an app would change the notebook's class, and every other version that had been loaded.
+    """
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        if module.startswith("cloudpickle") and name in ("_make_skeleton_class", "_make_skeleton_enum"):
+            return lambda *arguments: found(*arguments[:-2], None, arguments[-1])
+        return found
+
+
+def _is_importable(function: types.FunctionType) -> bool:
+    home = sys.modules.get(function.__module__)
+    return function.__module__ != "__main__" and getattr(home, function.__qualname__, None) is function
+
+
+def _is_default_client(value: Any) -> bool:
+    """Whether it is what `OpenAI()` gives, which the package can make again from its own environment, with no key."""
+    openai = sys.modules.get("openai")
+    if openai is None or type(value) not in (openai.OpenAI, openai.AsyncOpenAI):
+        return False
+    if value.api_key != os.environ.get("OPENAI_API_KEY"):
+        return False
+    return _request_settings(value) == _request_settings(type(value)())
+
+
+def _request_settings(client: Any) -> tuple[Any, ...]:
+    headers = {name: text for name, text in client.default_headers.items() if isinstance(text, str)}
+    return client.base_url, client.default_query, headers

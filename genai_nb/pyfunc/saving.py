@@ -1,0 +1,201 @@
+"""Packages an app: into a folder, or as a version in the store."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+from genai_nb import store
+from genai_nb.entities import LoggedModel, PromptVersion, keys, masking, references
+from genai_nb.entities.encoding import plain
+from genai_nb.entities.prompt import add_links
+from genai_nb.entities.settings import checked_config
+from genai_nb.exceptions import InvalidInput, MlflowException
+from genai_nb.pyfunc import sources
+from genai_nb.pyfunc.loading import folder_of
+from genai_nb.pyfunc.manifest import ARTIFACTS, CODE, PICKLE, PROMPT_FIELDS, Manifest
+from genai_nb.pyfunc.model import PythonModel
+from genai_nb.store import models, prompts
+from genai_nb.tracking.models import create_external_model, get_logged_model
+from genai_nb.tracking.runs import active_run
+from genai_nb.tracking.search import as_list
+
+PathLike = str | os.PathLike[str]
+App = PythonModel | Callable[..., Any] | PathLike
+_PROMPT_ADDRESS = re.compile(r"prompts:/[^\s'\"{}]+")
+
+
+class Contents(TypedDict, total=False):
+    """What goes into a package beside the app. `log_model` describes each."""
+
+    prompts: Sequence[str | PromptVersion] | None
+    model_config: Mapping[str, Any] | None
+    artifacts: Mapping[str, PathLike] | None
+    code_paths: Sequence[PathLike] | None
+    pip_requirements: Sequence[str] | PathLike | None
+    extra_pip_requirements: Sequence[str] | PathLike | None
+    input_example: Any
+    metadata: Mapping[str, Any] | None
+
+
+def log_model(
+    artifact_path: str | None = None,
+    *,
+    python_model: App,
+    name: str | None = None,
+    registered_model_name: str | None = None,
+    params: Mapping[str, Any] | None = None,
+    tags: Mapping[str, Any] | None = None,
+    model_type: str | None = None,
+    **contents: Unpack[Contents],
+) -> LoggedModel:
+    """Package an app as the next version of `registered_model_name`, or else of `name`. The app is not called.
+
+        version = log_model(name="support-bot", python_model=answer, prompts=["prompts:/qa@prod"])
+        load_model(version.model_uri).predict({"question": "Can I return it?"})
+
+    Args:
+        python_model: A function, a `PythonModel`, or the path of a script that calls `models.set_model`.
+        prompts: Prompt versions or their addresses. Inside the package, `load_prompt` gives these, with no store.
+            Those that the code holds, or names by a whole `prompts:/` address, are added.
+        model_config: Settings that the app reads from `context.model_config` or `models.ModelConfig`.
+        artifacts: Files or folders by name, which the app finds in `context.artifacts`.
+        code_paths: More files or folders to import from. Your own modules that the app imports are found without it.
+        pip_requirements: A list, or a requirements file. By default, the installed versions of what the app imports.
+        extra_pip_requirements: Added to those.
+        input_example: One request, to show what the app takes.
+    """
+    name = name or artifact_path or registered_model_name or "model"
+    app = references.checked_name(registered_model_name or name, "app's name")
+    current, run = store.current(), active_run()
+    with current.read():  # makes the store's private folder before anything is put beside it
+        home = models.packages_folder(current)
+    with _draft(home) as folder:
+        manifest = _package(folder, name, python_model, contents)
+        links = [(prompt["name"], prompt["version"]) for prompt in manifest.prompts]
+        all_tags = {**(tags or {}), **({keys.LINKED_PROMPTS: add_links(None, links)} if links else {})}
+        with current.edit():
+            model = create_external_model(name, run and run.run_id, all_tags, params, model_type, app=app)
+            manifest.model_id, manifest.params = model.model_id, model.params
+            manifest.write(folder)
+            models.mark_packaged(current, model.model_id)
+            folder.rename(models.folder(current, model.model_id))
+    return get_logged_model(model.model_id)
+
+
+def save_model(path: PathLike, *, python_model: App, **contents: Unpack[Contents]) -> Path:
+    """Package an app into a new folder, and record nothing. `log_model` describes the arguments."""
+    target = _vacant(path)
+    with _draft(target.parent) as folder:
+        _package(folder, target.name, python_model, contents).write(folder)
+        return folder.replace(target)
+
+
+def export_model(model_uri: str | LoggedModel, path: PathLike) -> Path:
+    """Copy a logged app into a new folder, which `load_model` and `genai-nb serve --model` take with no store."""
+    source, target = folder_of(model_uri), _vacant(path)
+    Manifest.read(source)
+    with _draft(target.parent) as folder:
+        shutil.copytree(source, folder, ignore=shutil.ignore_patterns("__pycache__"), dirs_exist_ok=True)
+        return folder.replace(target)
+
+
+@contextlib.contextmanager
+def _draft(parent: Path) -> Iterator[Path]:
+    """A folder to build in and then rename, so that a failure leaves no half of a package."""
+    parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=parent, prefix=".draft-") as scratch:
+        folder = Path(scratch, "package")
+        folder.mkdir()
+        yield folder
+
+
+def _vacant(path: PathLike) -> Path:
+    target = Path(path).expanduser().resolve()
+    if target.exists() and (target.is_file() or any(target.iterdir())):
+        raise InvalidInput(f"{target} already exists. Name a new or empty folder.")
+    return target
+
+
+def _package(folder: Path, name: str, app: App, contents: Contents) -> Manifest:
+    if unknown := contents.keys() - Contents.__optional_keys__:
+        raise InvalidInput(f"Unknown argument {min(unknown)!r}. A package takes {', '.join(Contents.__annotations__)}.")
+    manifest = Manifest(
+        name, "{}.{}".format(*sys.version_info), model_config=checked_config(contents.get("model_config"))
+    )
+    manifest.input_example, manifest.metadata = plain(contents.get("input_example")), plain(contents.get("metadata"))
+    given = [_prompt(prompt) for prompt in as_list(contents.get("prompts"))]
+    for path in map(Path, as_list(contents.get("code_paths"))):
+        sources.copy(path, folder / CODE / path.resolve().name)
+    for index, (label, source) in enumerate((contents.get("artifacts") or {}).items()):
+        manifest.artifacts[label] = f"{ARTIFACTS}/{index}/{Path(source).resolve().name}"
+        sources.copy(Path(source), folder / manifest.artifacts[label])
+
+    if isinstance(app, str | os.PathLike):
+        script = Path(app).resolve()
+        if script.suffix != ".py":
+            raise InvalidInput(f"`python_model` as a path must name a .py script, not {os.fspath(app)!r}.")
+        sources.copy(script, folder / CODE / script.name)
+        manifest.script, texts, found = script.name, [], sources.gather((), folder / CODE, script.parent)
+    else:
+        pickled = _pickled(app)
+        (folder / PICKLE).write_bytes(pickled.data)
+        given += pickled.prompts
+        texts, found = pickled.strings(), sources.gather(pickled.modules, folder / CODE, None)
+
+    texts += [file.read_text("utf-8", "replace") for file in (folder / CODE).rglob("*.py")]
+    if any(masking.mask_text(text) != text for text in texts):
+        logging.getLogger("genai_nb").warning(
+            "The code of %r seems to hold a secret, which is now in its package.", name
+        )
+    given += _named_in(texts, skip={prompt.name for prompt in given})
+    manifest.prompts = [{part: getattr(prompt, part) for part in PROMPT_FIELDS} for prompt in dict.fromkeys(given)]
+    manifest.requirements = _requirements(
+        contents.get("pip_requirements"), contents.get("extra_pip_requirements"), found
+    )
+    return manifest
+
+
+def _pickled(app: Any) -> Any:
+    from genai_nb.pyfunc.pickling import Pickled
+
+    if isinstance(app, type) or not (callable(app) or isinstance(app, PythonModel)):
+        raise InvalidInput(f"`python_model` must be a function, an instance of PythonModel or a script, not {app!r}.")
+    return Pickled(app)
+
+
+def _prompt(given: str | PromptVersion) -> PromptVersion:
+    return (
+        given if isinstance(given, PromptVersion) else prompts.get(store.current(), references.parse(given, "prompts"))
+    )
+
+
+def _named_in(texts: Iterable[str], skip: set[str]) -> Iterator[PromptVersion]:
+    """The prompts whose address is written in the code. One that does not exist may be in a comment."""
+    for address in sorted({address for text in texts for address in _PROMPT_ADDRESS.findall(text)}):
+        with contextlib.suppress(MlflowException):
+            if (prompt := _prompt(address)).name not in skip or references.parse(address, "prompts").version:
+                yield prompt
+
+
+def _requirements(chosen: Any, extra: Any, found: list[str]) -> list[str]:
+    lines = [*(found if chosen is None else _lines(chosen)), *_lines(extra or ())]
+    if not any(re.match(r"genai[-_]nb\b", line) for line in lines):
+        lines += [line for line in found if line.startswith("genai-nb==")]
+    return [masking.mask_text(line) for line in dict.fromkeys(lines)]
+
+
+def _lines(requirements: Sequence[str] | PathLike) -> list[str]:
+    if not isinstance(requirements, str | os.PathLike):
+        return list(requirements)
+    if not Path(requirements).is_file():
+        raise InvalidInput(f"There is no requirements file {os.fspath(requirements)!r}. Give a path, or a list.")
+    return Path(requirements).read_text("utf-8").splitlines()

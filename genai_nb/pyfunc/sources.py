@@ -1,0 +1,94 @@
+"""Follows an app's imports: the user's own modules are copied into the package, and installed ones are pinned."""
+
+from __future__ import annotations
+
+import ast
+import importlib.metadata
+import importlib.util
+import shutil
+import site
+import sys
+from collections.abc import Iterable, Iterator
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+
+from genai_nb.exceptions import InvalidInput
+
+MAX_BYTES = 2_000_000_000
+_ALWAYS_THERE = frozenset({"__main__", "__mp_main__", "genai_nb", "cloudpickle", *sys.stdlib_module_names})
+
+
+def copy(source: Path, target: Path, pattern: str = "*") -> None:
+    """A file, or the matching files of a folder. Hidden ones stay behind: they are `.env`, `.git` and the store."""
+    if not source.exists():
+        raise InvalidInput(f"{source} cannot be packaged: it does not exist.")
+    files = (
+        {source: target} if source.is_file() else {f: target / f.relative_to(source) for f in _walk(source, pattern)}
+    )
+    if (size := sum(file.stat().st_size for file in files)) > MAX_BYTES:
+        raise InvalidInput(f"{source} has {size:,} bytes; the limit is {MAX_BYTES:,}. Load it from elsewhere instead.")
+    for file, copied in files.items():
+        copied.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copied)
+
+
+def gather(modules: Iterable[str], code: Path, beside: Path | None) -> list[str]:
+    """Copy into `code` the user's modules that these, or the files already there, import. Returns the requirements.
+
+    `beside` is the folder of the app's script, where its imports are looked for first.
+    """
+    due = {name.partition(".")[0] for name in modules} | set(_imports(code))
+    seen, installed = {"", *_ALWAYS_THERE}, {"genai_nb"}
+    while due := due - seen:
+        seen.add(name := due.pop())
+        if PathFinder.find_spec(name, [str(code)]) or not (spec := _find(name, beside)):
+            continue
+        places = [Path(place) for place in spec.submodule_search_locations or filter(None, [spec.origin])]
+        if any(map(_is_installed, places)):
+            installed.add(name)
+            continue
+        for place in filter(Path.exists, places):
+            target = code / (name + place.suffix if place.is_file() else name)
+            copy(place, target, "*.py")
+            due.update(_imports(target))
+    providers = importlib.metadata.packages_distributions() | {"genai_nb": ["genai-nb"]}
+    projects = {project for name in installed for project in providers.get(name, ())}
+    return sorted(f"{project}=={importlib.metadata.version(project)}" for project in projects)
+
+
+def _walk(folder: Path, pattern: str) -> Iterator[Path]:
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(".") or path.name == "__pycache__" or (path / "pyvenv.cfg").exists():
+            continue
+        if path.is_dir() and not path.is_symlink():
+            yield from _walk(path, pattern)
+        elif path.is_file() and path.match(pattern):
+            yield path
+
+
+def _find(name: str, beside: Path | None) -> ModuleSpec | None:
+    """Where a top-level module is. Nothing is imported."""
+    near = PathFinder.find_spec(name, [str(beside)]) if beside else None
+    if near and near.origin:
+        return near
+    try:
+        return importlib.util.find_spec(name) or near
+    except ValueError:  # made at run time, so it has no file
+        return None
+
+
+def _is_installed(place: Path) -> bool:
+    return any(place.is_relative_to(folder) for folder in (*site.getsitepackages(), site.getusersitepackages()))
+
+
+def _imports(path: Path) -> Iterator[str]:
+    for file in [path] if path.suffix == ".py" else path.rglob("*.py"):
+        try:
+            tree = ast.parse(file.read_bytes(), file.name)
+        except SyntaxError as error:
+            raise InvalidInput(f"{file.name} cannot be packaged: line {error.lineno}: {error.msg}.") from None
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Import):
+                yield from (alias.name.partition(".")[0] for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                yield node.module.partition(".")[0]

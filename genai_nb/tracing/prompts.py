@@ -1,0 +1,51 @@
+"""Links a prompt to the trace, the run and the app version that use it."""
+
+from __future__ import annotations
+
+import contextvars
+from collections.abc import Sequence
+
+from genai_nb import store
+from genai_nb.entities import keys
+from genai_nb.entities.prompt import PromptVersion, add_links
+from genai_nb.entities.references import Reference
+from genai_nb.runtime.threads import carried
+from genai_nb.store.lineage import PromptLink
+from genai_nb.tracing.recording import RecordedSpan, current_span
+from genai_nb.tracing.settings import current_scope
+from genai_nb.tracking.models import ACTIVE
+from genai_nb.tracking.runs import active_run
+
+packaged: contextvars.ContextVar[Sequence[PromptVersion] | None] = carried("genai_nb_packaged_prompts")
+"""The prompts of the packaged app that is running, which come before those of any store."""
+
+
+def from_package(wanted: Reference) -> PromptVersion | None:
+    """An alias or a bare name means the version that was packaged, wherever the alias has moved since."""
+    carried_along = [prompt for prompt in packaged.get() or () if prompt.name == wanted.name]
+    if wanted.version:
+        return next((prompt for prompt in carried_along if prompt.version == wanted.version), None)
+    return max(carried_along, key=lambda prompt: (wanted.alias in prompt.aliases, prompt.version), default=None)
+
+
+def link(prompt: PromptVersion, *, to_model: bool = True, model_id: str | None = None) -> None:
+    """Note that `prompt` is being used here. The write is queued, so this never fails or slows the app."""
+    span, scope = current_span.get(), current_scope.get()
+    is_tested = bool(scope and scope.run)
+    if isinstance(span, RecordedSpan) and not span.recording.finished:
+        target, info = span.recording.store, span.recording.info
+        tag = info.tags.get(keys.LINKED_PROMPTS)
+        info.tags[keys.LINKED_PROMPTS] = add_links(tag, [(prompt.name, prompt.version)])
+        run_id, active = info.trace_metadata.get(keys.SOURCE_RUN), info.trace_metadata.get(keys.MODEL_ID)
+    elif is_tested:
+        return  # a scorer's own prompt says nothing about the app
+    else:
+        run = active_run()
+        target = run.store if run else store.current()
+        run_id, active = run and run.run_id, target.memo.get(ACTIVE)
+    use = PromptLink(
+        prompt.name, prompt.version, prompt.digest, run_id, model_id or (active if to_model else None), is_tested
+    )
+    if (use.run_id or use.model_id) and use not in target.memo:
+        target.memo[use] = True
+        target.enqueue(use)

@@ -1,0 +1,1 @@
+"""What genai_nb serves over HTTP. It needs the `web` extra."""

@@ -1,0 +1,25 @@
+"""Opens the socket that a server listens on."""
+
+from __future__ import annotations
+
+import ipaddress
+import socket
+
+from genai_nb.exceptions import InvalidInput
+
+
+def bind(host: str, port: int) -> socket.socket:
+    """A listening socket. With port 0, the system picks a free one."""
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError) as error:
+        raise InvalidInput(f"Cannot listen on {host} port {port}: {error}. Choose another --host or --port.") from None
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def is_loopback(listener: socket.socket) -> bool:
+    return ipaddress.ip_address(listener.getsockname()[0]).is_loopback

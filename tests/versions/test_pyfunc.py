@@ -1,0 +1,175 @@
+import importlib
+import json
+import subprocess
+import sys
+import textwrap
+import threading
+from pathlib import Path
+
+import pytest
+
+import genai_nb as gn
+from genai_nb.exceptions import InvalidInput, NotFound
+
+KEY = "sk-" + "Zy7" * 10
+
+
+def cell(source, **names):
+    """Run code as a notebook does, so that what it defines cannot be imported."""
+    names |= {"__name__": "__main__", "gn": gn}
+    exec(textwrap.dedent(source), names)
+    return names
+
+
+def predict_elsewhere(folder, inputs, tmp_path):
+    """In another process and an empty folder, which has neither the store nor the app's modules."""
+    (empty := tmp_path / "elsewhere").mkdir()
+    (empty / "pyproject.toml").touch()
+    code = f"import genai_nb as gn; print(gn.pyfunc.load_model({str(folder)!r}).predict({inputs!r}))"
+    done = subprocess.run([sys.executable, "-c", code], cwd=empty, capture_output=True, encoding="utf-8")
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip(), (empty / ".genai_nb").exists()
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    (folder := tmp_path / "project").mkdir()
+    (folder / "own_style.py").write_text("import own_marks\ndef polish(text): return text + own_marks.END\n")
+    (folder / "own_marks.py").write_text("import orjson\nEND = '!'\n")
+    (folder / "own_late.py").write_text("WORD = 'late'\n")
+    monkeypatch.syspath_prepend(folder)
+    yield folder
+    for name in ("own_style", "own_marks", "own_late"):
+        sys.modules.pop(name, None)
+
+
+def test_an_export_predicts_with_no_store(project, tmp_path):
+    gn.set_prompt_alias("qa", "prod", gn.register_prompt("qa", "问: {{q}}").version)
+    app = cell("""
+        from own_style import polish
+        def answer(question):
+            import own_late
+            return polish(gn.load_prompt("prompts:/qa@prod").format(q=question)) + own_late.WORD
+    """)["answer"]
+    model = gn.pyfunc.log_model(name="bot", python_model=app, params={"k": 3})
+    gn.set_prompt_alias("qa", "prod", gn.register_prompt("qa", "changed {{q}}").version)
+    folder = gn.pyfunc.export_model("models:/bot/1", tmp_path / "out")
+    assert (model.prompts, model.params) == (["prompts:/qa/1"], {"k": "3"})
+    assert [line.partition("==")[0] for line in (folder / "requirements.txt").read_text().split()] == [
+        "genai-nb",
+        "orjson",
+    ]
+    assert predict_elsewhere(folder, {"question": "退款"}, tmp_path) == ("问: 退款!late", False)
+    with pytest.raises(InvalidInput, match="already exists"):
+        gn.pyfunc.export_model(model, folder)
+
+
+def test_a_loaded_version_keeps_its_modules_and_the_notebook_keeps_its_own(project):
+    gn.pyfunc.log_model(name="bot", python_model=importlib.import_module("own_style").polish)
+    sys.modules["own_marks"].END = "?"
+    assert gn.pyfunc.load_model("models:/bot/1").predict("a") == "a!"
+    assert importlib.import_module("own_style").polish("a") == "a?"
+
+
+def test_two_versions_of_one_class_stay_apart(tmp_path):
+    (tmp_path / "faq.txt").write_text("faq")
+    names = cell("""
+        class Bot(gn.pyfunc.PythonModel):
+            def load_context(self, context):
+                self.faq = open(context.artifacts["faq"]).read()
+            def predict(self, context, model_input, params=None):
+                return [TONE, self.faq, context.model_config["k"], model_input, params]
+    """)
+    for tone in ("dry", "warm"):
+        names["TONE"] = tone
+        gn.pyfunc.log_model("bot", python_model=names["Bot"](), artifacts={"faq": "faq.txt"}, model_config={"k": 1})
+    first, second = gn.pyfunc.load_model("models:/bot/1"), gn.pyfunc.load_model("models:/bot/2", {"k": 2})
+    assert first.predict("x") == ["dry", "faq", 1, "x", None]
+    assert second.predict({"a": 1}, {"t": 0}) == ["warm", "faq", 2, {"a": 1}, {"t": 0}]
+
+
+def test_a_loaded_app_is_evaluated_as_its_version_with_its_spans_and_prompts():
+    source = """
+        @gn.trace(span_type="CHAIN")
+        async def answer(q):
+            return prompt.format(q=q)
+    """
+    app = cell(source, prompt=gn.register_prompt("qa", "A {{q}}"))["answer"]
+    model = gn.pyfunc.log_model(name="bot", python_model=app)
+    result = gn.evaluate(
+        [{"inputs": {"q": "x"}}], [gn.scorer(lambda outputs: outputs == "A x")], gn.pyfunc.load_model(model)
+    )
+    details = result.evaluation.details
+    assert (details["model_id"], details["prompts"]) == (model.model_id, [{"name": "qa", "version": 1}])
+    assert list(result.metrics.values()) == [1.0]
+    assert [span.span_type for span in result.traces[0].data.spans][1:] == ["CHAIN"]
+
+
+def test_a_script_runs_only_when_it_is_loaded(project, tmp_path):
+    ran = tmp_path / "ran"
+    (project / "agent.py").write_text(
+        f"import genai_nb as gn, own_style\nopen({str(ran)!r}, 'w').close()\n"
+        "config = gn.models.ModelConfig(development_config={'word': 'dev'})\n"
+        "def stream(question):\n    yield question\n    yield own_style.polish(config.get('word'))\n"
+        "gn.models.set_model(stream)\n"
+    )
+    model = gn.pyfunc.log_model(name="agent", python_model=project / "agent.py", model_config={"word": "prod"})
+    folder = gn.pyfunc.export_model(model, tmp_path / "out")
+    assert "agent/1" in model._repr_mimebundle_()["text/html"]
+    assert not ran.exists()
+    assert predict_elsewhere(folder, {"question": "a "}, tmp_path)[0] == "a prod!"
+    assert ran.exists()
+
+
+def test_the_default_client_is_made_again_and_its_key_stays_out(monkeypatch, tmp_path):
+    import openai
+
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    app = cell("def key(x): return client.api_key, client.max_retries", client=openai.OpenAI(max_retries=7))["key"]
+    folder = gn.pyfunc.save_model(tmp_path / "out", python_model=app)
+    assert KEY.encode() not in (folder / "python_model.pkl").read_bytes()
+    assert "openai==" in (folder / "requirements.txt").read_text()
+    monkeypatch.setenv("OPENAI_API_KEY", "another")
+    assert gn.pyfunc.load_model(folder).predict(0) == ("another", 7)
+
+
+def test_hidden_files_stay_out_and_a_key_in_the_code_is_pointed_out(project, caplog):
+    (project / ".env").write_text("A=1")
+    model = gn.pyfunc.log_model(name="bot", python_model=cell("f = lambda x: K", K=KEY)["f"], code_paths=[project])
+    assert {path.suffix for path in Path(model.artifact_location, "code/project").iterdir()} == {".py"}
+    assert "seems to hold a secret" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"python_model": cell("f = lambda x: lock", lock=threading.Lock())["f"]}, "load_context"),
+        ({"python_model": gn.pyfunc.PythonModel}, "an instance"),
+        ({"python_model": "missing.py"}, "does not exist"),
+        ({"python_model": len, "prompts": ["prompts:/none/1"]}, "no prompt 'none'"),
+        ({"python_model": len, "model_config": {"api_key": KEY}}, "credential"),
+        ({"python_model": len, "conda_env": {}}, "Unknown argument 'conda_env'"),
+    ],
+)
+def test_a_refused_package_leaves_nothing(options, cause, fresh_store):
+    with pytest.raises((InvalidInput, NotFound), match=cause):
+        gn.pyfunc.log_model(name="bot", **options)
+    assert gn.search_logged_models().empty
+    assert not list(fresh_store.path.parent.glob("*/*"))
+
+
+def test_what_cannot_be_loaded_says_why(tmp_path):
+    with pytest.raises(NotFound, match="no code to load"):
+        gn.pyfunc.load_model(gn.create_external_model("bare").model_uri)
+    with pytest.raises(NotFound, match=r"no model\.json"):
+        gn.pyfunc.load_model(tmp_path)
+    manifest = gn.pyfunc.save_model("out", python_model=len) / "model.json"
+    fields = json.loads(manifest.read_text())
+    for change, cause in (
+        ({"python": "3.9"}, r"pickled by Python 3\.9"),
+        ({"format": 99}, "newer"),
+        ({"x": 1}, "damaged"),
+    ):
+        manifest.write_text(json.dumps(fields | change))
+        with pytest.raises(InvalidInput, match=cause):
+            gn.pyfunc.load_model("out")
