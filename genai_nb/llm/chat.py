@@ -41,7 +41,9 @@ class Reply(Generic[T]):
 
 def check(model: str | None = None, base_url: str | None = None, client: Any = None) -> str:
     """The URI of the model that `ask` would call. Makes no call; raises `InvalidInput` if one could not succeed."""
-    return defaults.choose(model, base_url, client).endpoint().uri
+    endpoint = defaults.choose(model, base_url, client).endpoint()
+    prices.load_table_soon()
+    return endpoint.uri
 
 
 def ask(

@@ -8,10 +8,13 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass
 
+from genai_nb.llm.noise import Noise
+
 START = 8
 MOST = 256
 """Past this many threads, one Python process spends its time on the threads themselves."""
 SHORTEST_ROUND = 0.05
+FEWEST_CALLS = 4
 LONGEST_WAIT = 200.0
 """Seconds that a call may come to take if a larger limit only lengthens a server's queue; under the timeout."""
 CLEAR_GAIN = 1.25
@@ -59,10 +62,14 @@ class Controller:
         self._trial_against: _Round | None = None
         self._patience = 1
         self._rounds_to_wait = 0
+        self._held_back = (most, float("-inf"))
+        self._noise = Noise()
 
     def has_room(self, now: float) -> bool:
         """Whether another call may start."""
-        return self.running < self.limit and now >= self.paused_until
+        held_back, until = self._held_back
+        limit = min(self.limit, held_back) if now < until else self.limit
+        return self.running < limit and now >= self.paused_until
 
     def start(self, now: float) -> None:
         self.running += 1
@@ -75,6 +82,8 @@ class Controller:
 
     def back_off(self, now: float, delay: float) -> None:
         """The provider refused a call, which has left. If it is serving no other, it means everyone to wait."""
+        if self._noise.explains_refusal(max(self.limit, FEWEST_CALLS)):
+            return
         self.limit = max(1, min(self.limit, self.running))
         self._refused, self._delay = True, delay
         if self.running == 0:
@@ -95,7 +104,7 @@ class Controller:
         tally.seconds += max(seconds, 1e-6)
         elapsed = now - (now if self._round_start is None else self._round_start)
         if elapsed >= SHORTEST_ROUND and self._round_is_over():
-            self._judge(_Round(self.limit, {k: t.in_round / elapsed for k, t in self._kinds.items()}), waiting)
+            self._judge(_Round(self.limit, {k: t.in_round / elapsed for k, t in self._kinds.items()}), now, waiting)
             self._round_start = now
             for tally in self._kinds.values():
                 tally.in_round = 0
@@ -106,13 +115,14 @@ class Controller:
         """Whether every place has seen a typical call through. Counting by time keeps quick scorers from mattering."""
         kinds = self._kinds.values()
         self._typical = sum(kind.seconds * kind.mean for kind in kinds) / sum(kind.seconds for kind in kinds)
-        return sum(kind.in_round * kind.mean for kind in kinds) >= (max(self.limit, 4) - 0.5) * self._typical
+        return sum(kind.in_round * kind.mean for kind in kinds) >= (max(self.limit, FEWEST_CALLS) - 0.5) * self._typical
 
-    def _judge(self, done: _Round, waiting: int) -> None:
+    def _judge(self, done: _Round, now: float, waiting: int) -> None:
         before, self._trial_against = self._trial_against, None
         refused, self._refused = self._refused, False
-        if refused and self.limit == 1 and self._sustained >= 2 * START:
-            # So deep a fall is an outage or a spent minute, not a ceiling: start afresh.
+        is_noise = self._noise.found_after_round(max(done.limit, FEWEST_CALLS), refused, self._rose)
+        if is_noise or (refused and self.limit == 1 and self._sustained >= 2 * START):
+            # Neither noise nor so deep a fall (an outage, a spent minute) shows a ceiling: start afresh.
             self._step, self._patience, self._rounds_to_wait, self._rose = None, 1, 0, False
         elif refused:
             self._step = 1
@@ -123,7 +133,7 @@ class Controller:
         elif self._rounds_to_wait > 0:
             self._rounds_to_wait -= 1
         elif waiting > self.limit * self._delay * 1.5 / self._typical:
-            self._rise(done)  # but not so near the end that the run would wait for a refused call
+            self._rise(done, now)  # but not so near the end that the run would wait for a refused call
         self._sustained = self._work(done)
 
     def _work(self, done: _Round) -> float:
@@ -135,9 +145,11 @@ class Controller:
         self._rose = False
         self._rounds_to_wait = self._patience
 
-    def _rise(self, done: _Round) -> None:
+    def _rise(self, done: _Round, now: float) -> None:
         if self._step is not None and self._step < max(self.limit, START):
             wanted, self._step = self.limit + self._step, 2 * self._step
+            # Calls of equal length move in waves. Between two waves, a limit on requests a second may have room.
+            self._held_back = (self.limit, now + self._typical / 2)
         else:
             factor = min(3 if self.limit < 32 and self._patience == 1 else 2, LONGEST_WAIT / self._typical)
             if factor < 1.5:

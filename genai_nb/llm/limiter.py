@@ -8,9 +8,12 @@ from collections import deque
 
 from genai_nb.llm import waiting
 from genai_nb.llm.controller import Controller
+from genai_nb.llm.errors import PATIENCE
 from genai_nb.llm.scope import POLL_SECONDS, Stopped
 
 UNLIMITED = 10_000
+FORGET_AFTER = 60.0
+"""Idle seconds after which a limit is out of date, as most providers count by the minute."""
 
 
 class Limiter:
@@ -21,7 +24,7 @@ class Limiter:
 
     def __init__(self) -> None:
         self.controller = Controller(start=UNLIMITED, most=UNLIMITED)
-        self.last_success = float("-inf")
+        self.last_success = self._last_refusal = float("-inf")
         self._lock = threading.Lock()
         self._queue: deque[threading.Event] = deque()
 
@@ -29,6 +32,9 @@ class Limiter:
         """Take a place. A call that comes `again` goes first. Raises `Stopped` if the run stops meanwhile."""
         with self._lock:
             now = time.monotonic()
+            last_heard = max(self.last_success, self._last_refusal, self.controller.paused_until)
+            if now - last_heard > FORGET_AFTER and not self.controller.running and self.controller.limit < UNLIMITED:
+                self.controller = Controller(start=UNLIMITED, most=UNLIMITED)
             if not wait or (not self._queue and self.controller.has_room(now)):
                 self.controller.start(now)
                 return
@@ -63,9 +69,12 @@ class Limiter:
         """Give up a place after a failure. `refused_for` is the wait that a rate limit asked for."""
         with self._lock:
             self.controller.leave()
-            if refused_for is not None:
-                self.controller.back_off(time.monotonic(), refused_for)
+            # A longer wait stops the run, and must not hold up the next one without a word.
+            if refused_for is not None and refused_for <= PATIENCE:
+                self._last_refusal = time.monotonic()
+                self.controller.back_off(self._last_refusal, refused_for)
             elif timed_out:
+                self._last_refusal = time.monotonic()
                 self.controller.halve()
             self._admit()
 

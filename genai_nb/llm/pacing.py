@@ -111,6 +111,7 @@ def ongoing_call() -> PacedCall | None:
 
 @functools.cache
 def _overhear_openai() -> None:
+    import openai  # noqa: F401  (waits for a thread that is still importing it, whose submodules may be half made)
     from openai._base_client import BaseClient
 
     build_request: Callable[..., Any] = BaseClient._build_request
@@ -126,8 +127,11 @@ def _overhear_openai() -> None:
     @functools.wraps(should_retry)
     def retrying(client: Any, response: Any) -> bool:
         retries = should_retry(client, response)
-        if retries and response.status_code == 429 and (call := ongoing_call()):
-            call.refused(errors.delay_in(response.headers) or errors.DEFAULT_DELAY)
+        if retries and (call := ongoing_call()):
+            if response.status_code == 429:
+                call.refused(errors.delay_in(response.headers) or errors.DEFAULT_DELAY)
+            else:
+                call.place.give_up()  # others can use it while the SDK sleeps
         return retries
 
     BaseClient._build_request = building  # type: ignore[method-assign,assignment]

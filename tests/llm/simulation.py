@@ -7,6 +7,7 @@ from collections import deque
 from dataclasses import dataclass
 
 from genai_nb.llm.controller import Controller
+from genai_nb.llm.scope import POLL_SECONDS
 
 
 @dataclass
@@ -20,9 +21,18 @@ class Outcome:
 
 
 def simulate(
-    calls=1800, latency=0.2, spread=0.0, slots=None, queue=False, per_second=None, retry_after=1.0, outage=None, seed=0
+    calls=1800,
+    latency=0.2,
+    spread=0.0,
+    slots=None,
+    queue=False,
+    per_second=None,
+    retry_after=1.0,
+    outage=None,
+    noise=0.0,
+    seed=0,
 ):
-    """`latency` is seconds, or a tuple with one for each kind of call; `spread` is the sigma of a log-normal factor."""
+    """`latency` is seconds, or a tuple with one for each kind of call; `spread` is a log-normal factor's sigma."""
     dice, controller, order = random.Random(seed), Controller(), itertools.count()
     means = latency if isinstance(latency, tuple) else (latency,)
     todo = deque(
@@ -43,7 +53,8 @@ def simulate(
         if per_second:
             tokens, filled = min(max(per_second, 1), tokens + (now - filled) * per_second), now
         full = slots is not None and serving >= slots
-        if (full and not queue) or (per_second and tokens < 1) or (outage and outage[0] <= now < outage[1]):
+        down = (outage and outage[0] <= now < outage[1]) or (noise and dice.random() < noise)
+        if (full and not queue) or (per_second and tokens < 1) or down:
             refused += 1
             heapq.heappush(events, (now + 0.003, next(order), "refused", call))
             return
@@ -59,6 +70,9 @@ def simulate(
             controller.start(now)
             send((*(again or todo).popleft()[:2], now))
         peak = max(peak, controller.running)
+        if todo and events and events[0][0] > now + POLL_SECONDS:  # those who wait look again, as at a limiter
+            now += POLL_SECONDS
+            continue
         now, _, what, call = heapq.heappop(events)
         if what == "refused":
             wake = now + retry_after * dice.uniform(1, 1.25)

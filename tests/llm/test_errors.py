@@ -12,7 +12,7 @@ import pytest
 import ratelimit
 
 from genai_nb.exceptions import StopRun
-from genai_nb.llm import errors
+from genai_nb.llm import errors, limiter, links
 from genai_nb.llm.errors import ProviderError, fatal_cause, rate_limit_delay
 from genai_nb.llm.scope import Stopped
 from tests.llm.asking import YES, ask, scope
@@ -107,6 +107,18 @@ def test_a_rate_limit_of_hours_stops_the_run(provider):
     provider.reply = Error(429, "Please try again in 2h3m4s.")
     with pytest.raises(StopRun, match="2h3m4s"):
         ask()
+    provider.reply = None
+    assert ask().value == YES
+
+
+def test_an_old_limit_is_forgotten(provider, monkeypatch):
+    provider.script(Error(429, headers={"retry-after": "0"}))
+    ask()
+    learnt = links.to(provider.url, "gpt-4.1-mini").limiter
+    assert learnt.controller.limit == 1
+    monkeypatch.setattr(limiter, "FORGET_AFTER", 0.0)
+    ask()
+    assert learnt.controller.limit == limiter.UNLIMITED
 
 
 def test_stopping_ends_a_wait(provider):

@@ -65,7 +65,7 @@ class Workers:
         self._running: dict[Shift, tuple[Task, float]] = {}
         self._backlog: Callable[[], int] = _plenty
         self._threads = 0
-        self._give_up_at = float("inf")
+        self._give_up_at, self._expire_at = float("inf"), 0.0
 
     @property
     def limit(self) -> int:
@@ -78,7 +78,8 @@ class Workers:
             hired = []
             with self._lock:
                 now = time.monotonic()
-                self._expire(now)
+                if now >= self._expire_at:
+                    self._expire(now)
                 if now > self._give_up_at:
                     self._running.clear()
                     return
@@ -114,11 +115,12 @@ class Workers:
         return hired
 
     def _expire(self, now: float) -> None:
+        self._expire_at = now + 5 * TICK_SECONDS  # with hundreds running, a look at every tick shows in the CPU time
         for worker, (task, started) in list(self._running.items()):
             if task.timeout and not worker.waiting and now - started - worker.excused > task.timeout:
                 del self._running[worker]
                 self._threads -= 1
-                self._ready.extend(task.finish(task.timed_out()))
+                self._ready.extendleft(reversed([*task.finish(task.timed_out())]))
 
     def _work(self, me: Shift) -> None:
         this_thread.shift, quick = me, 0
@@ -152,7 +154,7 @@ class Workers:
         try:
             if error is not None:
                 raise error
-            self._ready.extend(task.finish(result))
+            self._ready.extendleft(reversed([*task.finish(result)]))
             if not self._stopped.is_set() and self._threads <= (1 if spare else self.limit) and self._has_work():
                 entry = self._running[me] = (self._ready.popleft(), now)
                 return entry
