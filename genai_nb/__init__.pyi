@@ -46,6 +46,7 @@ from .tracing.assessments import log_feedback as log_feedback
 from .tracing.assessments import override_feedback as override_feedback
 from .tracing.assessments import restore_assessment as restore_assessment
 from .tracing.assessments import update_assessment as update_assessment
+from .tracing.client import MlflowClient as MlflowClient
 from .tracing.decorator import trace as trace
 from .tracing.spans import get_active_trace_id as get_active_trace_id
 from .tracing.spans import get_current_active_span as get_current_active_span

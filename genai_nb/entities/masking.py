@@ -21,17 +21,21 @@ _HEADER = re.compile(r"authorization|[a-z]+(?:-[a-z]+)+", re.I)
 _COOKIE_FIELD = re.compile(r"^(?:set-)?cookies?$", re.I)
 _RANDOM_LOOKING = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w.~+/=:-]{12,}", re.A)
 
-_TOKEN_SHAPES = re.compile(
-    r"(?<![\w+/-])(?:"
-    r"sk-(?=[a-z-]{0,40}[A-Z\d_])[\w-]{16,}|(?:gh[pousr]|gsk|hf|[sr]k_live)_[A-Za-z0-9]{20,}|github_pat_\w{20,}"
-    r"|xai-[A-Za-z0-9]{20,}|xox[abprs]-[\w-]{10,}|dapi[0-9a-f]{32}|A[KS]IA[A-Z0-9]{16}(?![\w+/])"
-    r"|AIza[\w-]{35}(?![\w+/])|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]+)",
-    re.A,
-)
-_TOKEN_STARTS = (
-    *("sk-", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "gsk_", "hf_", "k_live_", "github_pat_", "xai-", "xox", "dapi"),
-    *("AKIA", "ASIA", "AIza", "eyJ"),
-)
+# Providers' keys, by how they start. Each pattern begins with a literal, which `re` finds far quicker than a choice.
+_KEY_SHAPES = {
+    start: re.compile(rf"{start}(?<![\w+/-]{start}){rest}", re.A)
+    for starts, rest in {
+        "sk-": r"(?=[a-z-]{0,40}[A-Z\d_])[\w-]{16,}",
+        "ghp_ gho_ ghu_ ghs_ ghr_ gsk_ hf_ sk_live_ rk_live_ xai-": r"[A-Za-z0-9]{20,}",
+        "github_pat_": r"\w{20,}",
+        "xox": r"[abprs]-[\w-]{10,}",
+        "dapi": r"[0-9a-f]{32}",
+        "AKIA ASIA": r"[A-Z0-9]{16}(?![\w+/])",
+        "AIza": r"[\w-]{35}(?![\w+/])",
+        "eyJ": r"[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]+",
+    }.items()
+    for start in starts.split()
+}
 # Each pattern runs only on text that holds one of its words. Group 1 is the label, which stays.
 _LABELLED = [
     (words, re.compile(pattern, re.I | re.A))
@@ -39,18 +43,17 @@ _LABELLED = [
         (("bearer ",), r"(\bbearer )(?=[\w.~+/=-]{0,99}[\d_-])[\w.~+/=-]{8,}"),
         (("authorization",), r"""(authorization\\?["']?\s?[:=]\s?\\?["']?(?:basic|bearer|token) )[\w.~+/=-]+"""),
         (("://",), r"(://[^\s/:@]{0,200}:)[^\s/@]{1,200}(?=@)"),
-        (("key=", "token=", "sig"), r"([?&](?:key|token|sig|(?:x-amz-)?signature)=)[\w.~%+/=-]{12,}"),
+        (("key=", "token=", "sig=", "ure="), r"([?&](?:key|token|sig|(?:x-amz-)?signature)=)[\w.~%+/=-]{12,}"),
         (("private key",), r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----)[\w\s+/=\\]+"),
-        (
-            ("key", "secret", "passw", "passphrase", "token", "credential"),
-            # A quoted value, or an unquoted one with a digit: `api_key=settings.key` is code, and stays.
-            rf"""((?:{_SECRET_NAME})\\?["']?\s?[:=]\s?(?:\\?(["']))?)"""
-            r"""(?(2)[^\s"'\\]{6,}(?=\\?["'])|(?=[\w.~%+/-]{0,99}\d)[\w.~%+/=-]{8,})""",
-        ),
     ]
 ]
+_SIGN = re.compile(r"""[:=](?=\s?\\?["']?[^\s"'\\=:][^\s"'\\]{5})""")
+_NAME_BEFORE = re.compile(rf"""(?:{_SECRET_NAME})\\?["']?\s?$""", re.I)
+# A quoted value, or an unquoted one with a digit: `api_key=settings.key` is code, and stays.
+_VALUE_AFTER = re.compile(r"""\s?(?:\\?["']([^\s"'\\]{6,})(?=\\?["'])|(?=[\w.~%+/-]{0,99}\d)([\w.~%+/=-]{8,}))""", re.A)
+_NAME_WORDS = ("key", "token", "secret", "passw", "passp", "credential")
 
-_WORDS = ("key", "token", "secret", "passw", "passp", "auth", "cookie", "credential", "bearer", "://", "sig=", "ure=")
+_WORDS = (*_NAME_WORDS, "auth", "cookie", "bearer", "://", "sig=", "ure=")
 # A credential is a long run of these characters. Turning them all into one makes such a run a plain substring.
 _TOKEN_CHARACTERS = (string.ascii_letters + string.digits + "_-.~+/=:%").encode()
 _TO_RUNS = bytes.maketrans(_TOKEN_CHARACTERS, b"x" * len(_TOKEN_CHARACTERS))
@@ -84,7 +87,7 @@ def worth_a_look(data: bytes) -> bool:
     if _RUN not in data.translate(_TO_RUNS):
         return False
     text = data.decode("latin-1")
-    return any(map(text.__contains__, (*_TOKEN_STARTS, *_known_secrets())))
+    return any(map(text.__contains__, (*_KEY_SHAPES, *_known_secrets())))
 
 
 def mask(value: Any) -> Any:
@@ -127,18 +130,31 @@ def mask_text(text: str) -> str:
 
 
 def _mask_credentials(text: str) -> str:
-    if len(text) < 10:
+    if len(text) < 10 or (text.startswith("data:") and ";base64," in text[:100] and " " not in text):
         return text
-    has_run = _RUN in text.encode().translate(_TO_RUNS)
-    for secret in _known_secrets() if has_run else ():
-        text = text.replace(secret, MASK)
-    if text.startswith("data:") and ";base64," in text[:100] and " " not in text:
-        return text
+    if _RUN in text.encode().translate(_TO_RUNS):
+        for secret in _known_secrets():
+            text = text.replace(secret, MASK)
+        for start, shape in _KEY_SHAPES.items():
+            if start in text:
+                text = shape.sub(MASK, text)
     lowered = text.lower()
     for words, pattern in _LABELLED:
         if any(map(lowered.__contains__, words)):
             text = pattern.sub(rf"\1{MASK}", text)
-    return _TOKEN_SHAPES.sub(MASK, text) if has_run and any(map(text.__contains__, _TOKEN_STARTS)) else text
+    return _mask_assignments(text) if any(map(lowered.__contains__, _NAME_WORDS)) else text
+
+
+def _mask_assignments(text: str) -> str:
+    """`api_key="..."` and its kin, found from the sign between name and value, which is rare in most text."""
+    kept, end = [], 0
+    for sign in _SIGN.finditer(text):
+        at = sign.start()
+        if at >= end and _NAME_BEFORE.search(text, max(at - 20, 0), at) and (value := _VALUE_AFTER.match(text, at + 1)):
+            start, stop = value.span(value.lastindex or 0)
+            kept += [text[end:start], MASK]
+            end = stop
+    return "".join(kept) + text[end:]
 
 
 def _known_secrets() -> tuple[str, ...]:

@@ -27,9 +27,15 @@ def current() -> Store:
 def select(path: str | os.PathLike[str] | None) -> Store:
     """Use the file at `path` from now on; with None, `GENAI_NB_DB` or else the project's own."""
     global _selected
-    resolved = Path(path or os.environ.get("GENAI_NB_DB") or _project_root() / _FILE).expanduser().resolve()
-    _selected = _open.setdefault(resolved, Store(resolved))
+    _selected = at(path or os.environ.get("GENAI_NB_DB") or _project_root() / _FILE)
     return _selected
+
+
+def at(path: str | os.PathLike[str]) -> Store:
+    """The one `Store` of this process for that file. A folder stands for the store of the project in it."""
+    resolved = Path(path).expanduser().resolve()
+    resolved = resolved / _FILE if resolved.is_dir() else resolved
+    return _open.setdefault(resolved, Store(resolved))
 
 
 @contextlib.contextmanager

@@ -18,14 +18,18 @@ _SQLITE = "sqlite:///"
 
 def set_tracking_uri(uri: str | os.PathLike[str] | None) -> None:
     """Keep everything in another file: `"sqlite:///runs.db"` or a path. None goes back to the project's own."""
-    text = os.fspath(uri or "")
+    store.select(path_of(uri) if uri else None)
+
+
+def path_of(uri: str | os.PathLike[str]) -> str:
+    text = os.fspath(uri)
     path = text.removeprefix(_SQLITE)
     if path == ":memory:" or (path == text and re.match(r"\w\w+:|databricks", text)):
         raise InvalidInput(
             f"{clean_text(text)!r} is not a SQLite file, and genai_nb uses no server. Leave this call out to use "
             f'.genai_nb/store.db in your project, or name a file: set_tracking_uri("{_SQLITE}runs.db").'
         )
-    store.select(path or None)
+    return path
 
 
 def get_tracking_uri() -> str:

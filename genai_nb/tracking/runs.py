@@ -110,12 +110,17 @@ def create_run(experiment_id: str | None, name: str | None, tags: Mapping[str, s
 
 def end_run(status: str = "FINISHED") -> None:
     """End the active run, if there is one."""
-    if status not in RunStatus.__members__:
-        raise InvalidInput(f"{status!r} is not a run status. Use one of {', '.join(RunStatus)}.")
+    status = checked_status(status)
     if _started.runs:
         run = _started.runs.pop()
         run.ended = True
-        runs.set_status(run.store, run.run_id, str(status))
+        runs.set_status(run.store, run.run_id, status)
+
+
+def checked_status(status: str) -> str:
+    if status not in RunStatus.__members__:
+        raise InvalidInput(f"{status!r} is not a run status. Use one of {', '.join(RunStatus)}.")
+    return str(status)
 
 
 @atexit.register

@@ -222,7 +222,8 @@ def test_an_interrupt_starts_no_more_calls_and_keeps_the_finished_rows():
 def test_everything_is_in_the_file_when_evaluate_returns():
     processes.run("""
         import os, genai_nb as gn
-        gn.evaluate([{"inputs": {}, "outputs": i} for i in range(300)], [gn.scorer(lambda outputs: outputs, name="s")], name="run")
+        rows = [{"inputs": {}, "outputs": i} for i in range(300)]
+        gn.evaluate(rows, [gn.scorer(lambda outputs: outputs, name="s")], name="run")
         os._exit(0)
     """)
     assert gn.load_result("run").metrics == {"s/mean": 149.5}

@@ -1,4 +1,5 @@
 import asyncio
+import base64
 import contextvars
 import inspect
 import json
@@ -282,3 +283,11 @@ def test_decorated_functions_keep_their_kind():
     assert inspect.iscoroutinefunction(gn.trace(coroutine))
     assert inspect.isgeneratorfunction(gn.trace(generator))
     assert inspect.isasyncgenfunction(gn.trace(stream))
+
+
+def test_a_large_image_in_a_long_trace_is_stored_whole_and_listed_by_its_preview():
+    image = "data:image/png;base64," + base64.b64encode(random.Random(0).randbytes(4_000_000)).decode()
+    gn.trace(lambda image: [leaf(i) for i in range(129)])(image)
+    assert (last().inputs["image"], len(last().data.spans)) == (image, 130)
+    (listed,) = gn.search_traces(return_type="list", include_spans=False)
+    assert len(listed.to_json()) < 2000

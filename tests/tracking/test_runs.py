@@ -87,3 +87,16 @@ def test_a_run_left_open_ends_with_its_process_and_one_whose_process_died_is_int
     processes.run("import os, genai_nb as gn; gn.log_param('how', 'crash'); os._exit(0)")
     runs = gn.search_runs()
     assert dict(zip(runs["params.how"], runs["status"], strict=True)) == {"exit": "FINISHED", "crash": "KILLED"}
+
+
+def test_a_client_works_on_its_own_store():
+    client = gn.MlflowClient("sqlite:///other.db")
+    experiment = client.create_experiment("elsewhere")
+    run_id = client.create_run(experiment, run_name="r").info.run_id
+    client.log_param(run_id, "k", 1)
+    client.log_metric(run_id, "m", 0.5)
+    client.set_tag(run_id, "t", True)
+    client.set_terminated(run_id)
+    (run,) = client.search_runs([experiment], "metrics.m > 0 AND tags.t = 'True'")
+    assert (run.info.status, run.data.params, client.search_traces([experiment])) == ("FINISHED", {"k": "1"}, [])
+    assert gn.get_experiment_by_name("elsewhere") is None

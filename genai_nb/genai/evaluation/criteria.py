@@ -107,7 +107,7 @@ def _unsound(result: EvaluationResult, score: ScoreSummary, done: int) -> Iterat
     elif score.skipped and not score.scored:
         yield f"{score.name} skipped every row. {first(SKIPPED) or ''}".strip()
     if score.stale:
-        yield f"{score.name} is stale on {_rows(score.stale, done)}, as an expectation or the scorer has changed. Call rescore()."
+        yield f"{score.name} is stale on {_rows(score.stale, done)}, since an edit. Call rescore()."
 
 
 def _failing_rows(score: ScoreSummary) -> Iterator[str]:
