@@ -3,27 +3,33 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from genai_nb.entities import SpanStatusCode, Trace
 from genai_nb.entities.content import shorten
-from genai_nb.entities.encoding import clean_strings, fingerprint, loads, snapshot
+from genai_nb.entities.encoding import clean_strings, encode, fingerprint, loads, snapshot
 from genai_nb.exceptions import InvalidInput
 from genai_nb.genai.evaluation.values import is_blank, is_missing
+from genai_nb.interop.binary_files import frame_records
+from genai_nb.interop.columns import LINEAGE, RESULT_SUFFIXES
+from genai_nb.interop.columns import RECORD_ID as RECORD_ID
+from genai_nb.interop.reading import read_rows
 from genai_nb.store import Store, traces
 from genai_nb.tracing.frames import COLUMNS as TRACE_COLUMNS
 
-RECORD_ID = "dataset_record_id"
 NO_OUTPUT = "No output: this row's `outputs` cell is empty."
 
 _FIELDS = frozenset(("inputs", "outputs", "expectations", "trace", "tags", RECORD_ID))
-_RESULT_SUFFIXES = ("/value", "/rationale", "/error_message")
 _MISSPELT = {"expectation": "Rename it to 'expectations'."} | {
     name: f"Move it inside: 'expectations': {{'{name}': ...}}." for name in ("expected_response", "expected_facts")
 }
 _SHAPE = "{'inputs': {'question': ...}, 'outputs': ..., 'expectations': {'expected_response': ...}}"
+
+Made = TypeVar("Made")
+SeenTags = dict[bytes, dict[str, str]]
+"""Tags that have been cleaned, by their JSON. Most rows repeat a few, and masking is the slowest part of a row."""
 
 
 @dataclass(slots=True)
@@ -46,9 +52,16 @@ class Row:
 
 def read(data: Any, store: Store, *, direct: bool) -> list[Row]:
     """With `direct`, an app will be called, so the outputs and traces in the data only lend their inputs."""
-    records = list(_records(data))
-    if not records:
+    seen: SeenTags = {}
+    rows = convert(data, store, lambda index, record, trace: checked_row(index, record, trace, direct, seen))
+    if not rows:
         raise InvalidInput(f"`data` has no rows. Give at least one, such as {_SHAPE}.")
+    return rows
+
+
+def convert(data: Any, store: Store, make: Callable[[int, Mapping[Any, Any], Trace | None], Made]) -> list[Made]:
+    """`make(index, record, trace)` for each record of `data`. Its errors are given the row's number."""
+    records = list(_records(data))
     given = {i: found for i, record in enumerate(records) if (found := _trace_id(i, record))}
     # The stored trace has the edits made since it was searched for.
     stored = traces.get(store, given.values()) if given else {}
@@ -56,7 +69,7 @@ def read(data: Any, store: Store, *, direct: bool) -> list[Row]:
     for index, record in enumerate(records):
         try:
             trace = stored.get(given[index]) or _parse_trace(record["trace"]) if index in given else None
-            rows.append(_row(index, record, trace, direct))
+            rows.append(make(index, record, trace))
         except InvalidInput as problem:
             raise InvalidInput(f"Row {index}: {problem}") from None
     return rows
@@ -65,16 +78,15 @@ def read(data: Any, store: Store, *, direct: bool) -> list[Row]:
 def _records(data: Any) -> Iterator[Mapping[Any, Any]]:
     if hasattr(data, "evaluation_records"):
         data = data.evaluation_records()
-    elif hasattr(data, "columns") and hasattr(data, "iloc"):
-        if data.columns.has_duplicates:
-            raise InvalidInput(f"`data` has the column {data.columns[data.columns.duplicated()][0]!r} twice.")
-        data = data.to_dict("records")
+    data = read_rows(data) if isinstance(data, str | os.PathLike) else frame_records(data)
     if isinstance(data, Mapping | Trace):
         raise InvalidInput("`data` must be a list of rows. Put a single row or trace in a list: data=[row].")
-    if isinstance(data, str | bytes | os.PathLike) or not isinstance(data, Iterable):
-        raise InvalidInput(f"`data` must be a list of dicts or of traces, or a DataFrame, not {_describe(data)}.")
+    if isinstance(data, bytes) or not isinstance(data, Iterable):
+        raise InvalidInput(
+            f"`data` must be a list of dicts or of traces, a DataFrame or a path, not {_describe(data)}."
+        )
     for index, record in enumerate(data):
-        if not isinstance(record, Mapping | Trace):
+        if type(record) is not dict and not isinstance(record, Mapping | Trace):
             raise InvalidInput(
                 f"Row {index} is {_describe(record)}. Each row must be a trace, or a dict like {_SHAPE}."
             )
@@ -106,13 +118,9 @@ def _as_dict(trace: Any) -> Any:
     return trace.to_dict() if isinstance(trace, Trace) else trace
 
 
-def _row(index: int, record: Mapping[Any, Any], trace: Trace | None, direct: bool) -> Row:
+def checked_row(index: int, record: Mapping[Any, Any], trace: Trace | None, direct: bool, seen: SeenTags) -> Row:
     inputs = _mapping(record, "inputs")
-    expectations = {
-        key: value for key, value in (_mapping(record, "expectations") or {}).items() if not is_missing(value)
-    }
-    if not all(isinstance(key, str) and key for key in expectations):
-        raise InvalidInput(f"the names in `expectations` must be non-empty strings, but are {list(expectations)}.")
+    expectations = _expectations(record)
     outputs, error = record.get("outputs"), None
     if trace is not None:
         if not direct and not is_missing(outputs):
@@ -130,10 +138,20 @@ def _row(index: int, record: Mapping[Any, Any], trace: Trace | None, direct: boo
     inputs_json = snapshot(inputs)
     record_id = None if is_missing(record.get(RECORD_ID)) else str(record[RECORD_ID])
     answer = (None, None, None) if direct else (outputs, trace, error)
-    tags = _tags(record, trace)
+    tags = _tags(record, trace, seen)
     return Row(
         index, inputs, inputs_json, fingerprint(inputs_json), answer[0], expectations, tags, record_id, *answer[1:]
     )
+
+
+def _expectations(record: Mapping[Any, Any]) -> dict[str, Any]:
+    given, kept = _mapping(record, "expectations") or {}, {}
+    for key, value in given.items():
+        if not isinstance(key, str) or not key:
+            raise InvalidInput(f"the names in `expectations` must be non-empty strings, but are {list(given)}.")
+        if type(value) is str or not is_missing(value):
+            kept[key] = value
+    return kept
 
 
 def crash_of(trace: Trace) -> str | None:
@@ -161,14 +179,21 @@ def _mapping(record: Mapping[Any, Any], field: str) -> dict[Any, Any] | None:
     raise InvalidInput(f"`{field}` must be a dict, such as {{'{example}': ...}}, but is {_describe(value)}.")
 
 
-def _tags(record: Mapping[Any, Any], trace: Trace | None) -> dict[str, str]:
+def _tags(record: Mapping[Any, Any], trace: Trace | None, seen: SeenTags) -> dict[str, str]:
+    if trace is not None or not _FIELDS.issuperset(record):
+        return _gathered_tags(record, trace)
+    if (key := encode(record.get("tags"))) not in seen:
+        seen[key] = _gathered_tags(record, trace)
+    return seen[key].copy()
+
+
+def _gathered_tags(record: Mapping[Any, Any], trace: Trace | None) -> dict[str, str]:
     """The row's own tags, and its extra columns."""
-    if trace is None and "tags" not in record and _FIELDS.issuperset(record):
-        return {}
     for name, cure in _MISSPELT.items():
         if name in record and "expectations" not in record:
             raise InvalidInput(f"no scorer would see {name!r}. {cure}")
-    extra = {name: value for name, value in record.items() if name not in _FIELDS}
+    own = _FIELDS.union(LINEAGE) if RECORD_ID in record else _FIELDS
+    extra = {name: value for name, value in record.items() if name not in own}
     if trace is not None:
         extra = {**trace.info.tags, **{k: v for k, v in extra.items() if not _came_with_trace(k)}}
     pairs = extra | (_mapping(record, "tags") or {})
@@ -176,7 +201,7 @@ def _tags(record: Mapping[Any, Any], trace: Trace | None) -> dict[str, str]:
 
 
 def _came_with_trace(column: Any) -> bool:
-    return column in TRACE_COLUMNS or str(column).endswith(_RESULT_SUFFIXES)
+    return column in TRACE_COLUMNS or str(column).endswith(RESULT_SUFFIXES)
 
 
 def _describe(value: Any) -> str:

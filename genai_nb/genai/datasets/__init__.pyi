@@ -1,0 +1,12 @@
+from .catalog import add_dataset_to_experiments as add_dataset_to_experiments
+from .catalog import create_dataset as create_dataset
+from .catalog import delete_dataset as delete_dataset
+from .catalog import delete_dataset_tag as delete_dataset_tag
+from .catalog import get_dataset as get_dataset
+from .catalog import remove_dataset_from_experiments as remove_dataset_from_experiments
+from .catalog import rename_dataset as rename_dataset
+from .catalog import restore_dataset as restore_dataset
+from .catalog import search_datasets as search_datasets
+from .catalog import set_dataset_tags as set_dataset_tags
+from .dataset import EvaluationDataset as EvaluationDataset
+from .diff import DatasetDiff as DatasetDiff

@@ -1,0 +1,282 @@
+"""`EvaluationDataset`: a handle that reads and edits one dataset in the store."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from genai_nb import presenter
+from genai_nb.entities.dataset import (
+    FIELDS,
+    DatasetInfo,
+    DatasetRecord,
+    DatasetVersion,
+    MergePreview,
+    RecordChange,
+    record_number,
+)
+from genai_nb.entities.encoding import clean_text, dumps, fingerprint
+from genai_nb.exceptions import InvalidInput, NotFound
+from genai_nb.genai.datasets import changes, checks, intake
+from genai_nb.genai.datasets.diff import DatasetDiff
+from genai_nb.interop.columns import LINEAGE, RECORD_ID
+from genai_nb.interop.writing import write_rows
+from genai_nb.store import Store, dataset_records, datasets
+from genai_nb.store.dataset_records import Changes, State
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_KEEP: Any = type("Keep", (), {"__repr__": lambda self: "<unchanged>"})()
+
+
+class EvaluationDataset(presenter.Displayable):
+    """Test cases to pass as `data`. As the last value of a cell it shows its editor.
+
+    A record is known by its inputs, and every change to the records makes a version. The handle shows the latest
+    version, unless it was opened at one with `get_dataset(version=...)`; then it is read-only.
+    """
+
+    def __init__(self, store: Store, dataset_id: str, version: int | None = None) -> None:
+        self.store, self.dataset_id, self._pinned = store, dataset_id, version
+
+    def __repr__(self) -> str:
+        size, fixed = len(self), ", read-only" * self.read_only
+        return f"EvaluationDataset {self.name!r} (version {self.version}{fixed}, {size:,} record{'s' * (size != 1)})"
+
+    def __len__(self) -> int:
+        if self._pinned is None:
+            return self.info.record_count
+        return sum(one.record_count for one in datasets.versions(self.store, self.info.key, self._pinned, self._pinned))
+
+    def __bool__(self) -> bool:
+        return True  # or `if dataset:` would take an empty dataset for none
+
+    def __iter__(self) -> Iterator[DatasetRecord]:
+        return iter(self.records)
+
+    @property
+    def info(self) -> DatasetInfo:
+        """The dataset apart from its records, as it is now."""
+        if (found := datasets.by_id(self.store, self.dataset_id)) is None:
+            raise NotFound(f"There is no dataset {self.dataset_id!r} in {self.store.path}.")
+        return found
+
+    @property
+    def name(self) -> str:
+        return self.info.name
+
+    @property
+    def tags(self) -> dict[str, str]:
+        return self.info.tags
+
+    @property
+    def experiment_ids(self) -> list[str]:
+        return self.info.experiment_ids
+
+    @property
+    def created_time(self) -> int:
+        return self.info.created_time
+
+    @property
+    def last_update_time(self) -> int:
+        return self.info.last_update_time
+
+    @property
+    def version(self) -> int:
+        """0 for a new dataset, and one more after each change to its records."""
+        return self.info.version if self._pinned is None else self._pinned
+
+    @property
+    def read_only(self) -> bool:
+        return self._pinned is not None or self.info.deleted
+
+    @property
+    def records(self) -> list[DatasetRecord]:
+        """In the order in which they were first added. They are copies; `update_record` changes one."""
+        return [state.decode(self.dataset_id, number) for number, state in self._states().items()]
+
+    @property
+    def digest(self) -> str:
+        """A hash of what the records say. Two datasets with the same records, in any order, have the same one."""
+        hashes = sorted(fingerprint(f"[{','.join(state[1:5])}]") for state in self._states().values())
+        return hashlib.blake2b(dumps(hashes).encode(), digest_size=8).hexdigest()
+
+    @property
+    def schema(self) -> str:
+        """JSON: the type of each input, output and expectation, as declared or else as found in the records."""
+        found, declared = checks.infer(self.records), self.info.declared
+        return dumps({group: types | declared.get(group, {}) for group, types in found.items()})
+
+    @property
+    def profile(self) -> str:
+        """JSON: `num_records`, and `num_without_expectations`."""
+        lacking = dataset_records.matching(self.store, self.info.key, self.version, lacking=True)
+        return dumps({"num_records": len(self), "num_without_expectations": len(lacking)})
+
+    def has_records(self) -> bool:
+        return len(self) > 0
+
+    def get_record(self, record_id: str) -> DatasetRecord:
+        """The record with this `dataset_record_id`."""
+        ((number, state),) = self._find([record_id]).items()
+        return state.decode(self.dataset_id, number)
+
+    def merge_records(self, records: Any, *, note: str = "") -> EvaluationDataset:
+        """Add rows, traces, a DataFrame, a result or a file, and return the dataset.
+
+        A row with the inputs of a record updates it: expectations and tags are united key by key, and outputs are
+        replaced. A merge that changes nothing makes no version, and one bad row stops it all.
+        """
+        incoming = intake.states(records, self.store, self._writable().declared)
+        self._commit(lambda info: changes.merging(self.store, info, incoming)[0], note)
+        return self
+
+    def preview_merge(self, records: Any) -> MergePreview:
+        """How many records `merge_records` would make `new`, leave `updated` and leave `unchanged`."""
+        incoming = intake.states(records, self.store, self._writable().declared)
+        with self.store.read():
+            return changes.merging(self.store, self.info, incoming)[1]
+
+    def update_record(
+        self,
+        record_id: str,
+        *,
+        inputs: Mapping[str, Any] = _KEEP,
+        outputs: Any = _KEEP,
+        expectations: Mapping[str, Any] = _KEEP,
+        tags: Mapping[str, Any] = _KEEP,
+        merge: bool = False,
+        note: str = "",
+    ) -> EvaluationDataset:
+        """Replace the given fields of a record, which keeps its id, and return the dataset.
+
+        Inputs that another record already has are refused, unless `merge` says to fold this record into that one.
+        """
+        given = dict(zip(FIELDS, (inputs, outputs, expectations, tags), strict=True))
+
+        def plan(info: DatasetInfo) -> Changes:
+            ((number, old),) = self._find([record_id]).items()
+            row = old.decode(self.dataset_id, number).to_row() | {k: v for k, v in given.items() if v is not _KEEP}
+            try:
+                new = intake.Reader(info.declared).state(row)
+            except InvalidInput as problem:
+                raise InvalidInput(f"The record cannot be saved: {problem}") from None
+            return changes.replacing(self.store, info, number, old, new, merge=merge)
+
+        self._commit(plan, note)
+        return self
+
+    def delete_records(self, record_ids: Iterable[str] | str, *, note: str = "") -> int:
+        """Leave these records out of the next version, and return how many there were. Earlier versions keep them."""
+        ids = [record_ids] if isinstance(record_ids, str) else list(record_ids)
+        return self._commit(lambda _: {n: (old, None) for n, old in self._find(ids, gone_ok=True).items()}, note)
+
+    def revert(self, version: int) -> EvaluationDataset:
+        """Undo what one version changed, as a new version, and keep the changes made since."""
+        undone = self.at(version).version
+        self._commit(lambda info: changes.reverting(self.store, info, undone), f"Undid version {undone}")
+        return self
+
+    def restore(self, version: int) -> EvaluationDataset:
+        """Make a new version whose records are those of an earlier one."""
+        to = self.at(version).version
+        self._commit(
+            lambda now: dataset_records.between(self.store, now.key, now.version, to), f"Restored version {to}"
+        )
+        return self
+
+    def at(self, version: int | None = None) -> EvaluationDataset:
+        """A read-only handle on one version; by default, on the one that this handle shows now."""
+        info = self.info
+        if version is None:
+            version = self.version
+        if isinstance(version, bool) or not str(version).isdecimal() or int(version) > info.version:
+            raise NotFound(f"The dataset {info.name!r} has no version {version!r}. Its latest is {info.version}.")
+        return EvaluationDataset(self.store, self.dataset_id, int(version))
+
+    def list_versions(self) -> list[DatasetVersion]:
+        """Every change, oldest first: when, by whom, and how many records it added, updated and removed."""
+        info = self.info
+        return datasets.versions(self.store, info.key, 1, info.version)
+
+    def diff(self, old: int | None = None, new: int | None = None) -> DatasetDiff:
+        """What differs between two versions. `new` defaults to this one, and `old` to the one before `new`."""
+        new = self.at(new).version
+        old = max(new - 1, 0) if old is None else self.at(old).version
+        found = dataset_records.between(self.store, self.info.key, old, new)
+        pairs = ([state and state.decode(self.dataset_id, number) for state in pair] for number, pair in found.items())
+        return DatasetDiff(self.name, old, new, list(map(RecordChange._make, pairs)))
+
+    def record_history(self, record_id: str) -> list[tuple[DatasetVersion, DatasetRecord | None]]:
+        """Each version that changed a record, oldest first, with what it became; None where it was deleted."""
+        number, key = self._number(record_id), self.info.key
+        return [
+            (datasets.versions(self.store, key, version, version)[0], state and state.decode(self.dataset_id, number))
+            for version, state in dataset_records.history(self.store, key, number).items()
+        ]
+
+    def to_df(self) -> pd.DataFrame:
+        """One line for each record. It can be passed to `evaluate`, or changed and passed to `merge_records`."""
+        import pandas as pd
+
+        columns = [*FIELDS, *LINEAGE, RECORD_ID]
+        lines = [
+            [getattr(record.source if name.startswith("source_") else record, name) for name in columns]
+            for record in self.records
+        ]
+        return pd.DataFrame(lines, columns=columns, dtype=object).astype({"created_time": "int64"})
+
+    def to_dict(self) -> dict[str, Any]:
+        """The dataset and its records in JSON's own types."""
+        names = ("dataset_id", "name", "version", "digest", "tags", "experiment_ids", "schema", "profile")
+        about = {name: getattr(self, name) for name in (*names, "created_time", "last_update_time")}
+        return about | {"records": [asdict(record) for record in self.records]}
+
+    def export(self, path: str | os.PathLike[str]) -> Path:
+        """Write the records to a .csv, .tsv, .json, .jsonl or .xlsx file, which reads back unchanged."""
+        return write_rows([record.to_row() for record in self.records], path)
+
+    def evaluation_records(self) -> Iterator[dict[str, Any]]:
+        """The records as `data` for an evaluation, or for another dataset."""
+        return (record.to_row() | {"source": record.source} for record in self.records)
+
+    def _states(self, numbers: Iterable[int] | None = None) -> dict[int, State]:
+        with self.store.read():
+            return dataset_records.at(self.store, self.info.key, self.version, numbers)
+
+    def _number(self, record_id: str) -> int:
+        if (number := record_number(self.dataset_id, record_id)) is None:
+            raise NotFound(f"{record_id!r} is not a record of {self.name!r}. Its `{RECORD_ID}` is in to_df().")
+        return number
+
+    def _find(self, record_ids: list[str], *, gone_ok: bool = False) -> dict[int, State]:
+        found = self._states(map(self._number, record_ids))
+        if not found and not gone_ok:
+            raise NotFound(f"Version {self.version} of {self.name!r} has no record {record_ids[0]!r}.")
+        return found
+
+    def _writable(self) -> DatasetInfo:
+        info = self.info
+        if info.deleted:
+            raise NotFound(f"{info.name!r} was deleted. restore_dataset({self.dataset_id!r}) brings it back.")
+        if self._pinned is not None:
+            raise InvalidInput(
+                f"This is version {self._pinned} of {info.name!r}, which is read-only. "
+                f"Edit get_dataset({info.name!r}) instead."
+            )
+        return info
+
+    def _commit(self, plan: Callable[[DatasetInfo], Changes], note: str) -> int:
+        """Plan and write in one transaction, so that no other process slips a change in between."""
+        with self.store.write():
+            info = self._writable()
+            if planned := plan(info):
+                dataset_records.commit(self.store, info, planned, intake.author(), clean_text(note))
+        if planned:
+            self.store.announce()
+        return len(planned)

@@ -1,0 +1,94 @@
+"""Turns rows, traces, results and files into the states that a dataset stores."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from genai_nb.entities import AssessmentSource, Trace, keys
+from genai_nb.entities.dataset import DatasetRecordSource
+from genai_nb.entities.encoding import dumps, loads, plain, snapshot
+from genai_nb.entities.ids import now_ms
+from genai_nb.exceptions import InvalidInput
+from genai_nb.genai.datasets import checks
+from genai_nb.genai.evaluation import data
+from genai_nb.genai.evaluation.values import is_missing
+from genai_nb.store import Store
+from genai_nb.store.dataset_records import EMPTY, State
+
+NO_OUTPUTS = "null"
+_SOURCE_TYPES = ("TRACE", "DOCUMENT", "HUMAN", "CODE", "UNSPECIFIED")
+
+
+def states(records: Any, store: Store, declared: checks.Declared) -> list[State]:
+    """Everything is checked here, before anything is written."""
+    if isinstance(records, str | os.PathLike):
+        source = _source("DOCUMENT", {"doc_uri": os.fspath(records)})
+    else:
+        source = _source("HUMAN", {"user_name": author()})
+    reader = Reader(declared, source)
+    return data.convert(records, store, lambda _, record, trace: reader.state(record, trace))
+
+
+class Reader:
+    """Reads the rows of one edit. `source` applies to those that name none and have no trace."""
+
+    def __init__(self, declared: checks.Declared, source: str = "") -> None:
+        self.declared, self.source = declared, source
+        self._now = now_ms()
+        self._seen: data.SeenTags = {}
+
+    def state(self, record: Mapping[Any, Any], trace: Trace | None = None) -> State:
+        source = self.source
+        if "source" in record and (given := _given_source(record["source"])):
+            source, record = given, {name: value for name, value in record.items() if name != "source"}
+        elif trace is not None:
+            run_id = trace.info.trace_metadata.get(keys.SOURCE_RUN)
+            source = _source("TRACE", {"trace_id": trace.trace_id} | ({"run_id": run_id} if run_id else {}))
+        row, outputs = data.checked_row(0, record, trace, True, self._seen), record.get("outputs")
+        if is_missing(outputs):
+            outputs = None if trace is None else trace.outputs
+        expectations = snapshot(row.expectations) if row.expectations else EMPTY
+        if checks.applies(row.inputs, row.expectations, self.declared):
+            checks.check(loads(row.inputs_json), loads(expectations), self.declared)
+        answer, tags = NO_OUTPUTS if outputs is None else snapshot(outputs), dumps(row.tags) if row.tags else EMPTY
+        return State(row.inputs_hash, row.inputs_json, answer, expectations, tags, source, self._now)
+
+
+def unite(old: State, new: State) -> State:
+    """`old`, with `new`'s outputs if it has any, and with its expectations and tags key by key."""
+    if old[2:5] == new[2:5]:
+        return old
+    outputs = old.outputs if new.outputs == NO_OUTPUTS else new.outputs
+    expectations, tags = _united(old.expectations, new.expectations), _united(old.tags, new.tags)
+    return State(old.inputs_hash, old.inputs, outputs, expectations, tags, old.source, old.created_ms)
+
+
+def author() -> str:
+    return AssessmentSource.current_user().source_id
+
+
+def _united(old: str, new: str) -> str:
+    return old if new in (old, EMPTY) else dumps(loads(old) | loads(new))
+
+
+def _source(source_type: str, source_data: Any) -> str:
+    return snapshot({"source_type": source_type, "source_data": source_data})
+
+
+def _given_source(given: Any) -> str | None:
+    """A row's `source`, in either of MLflow's forms. Plain text is an ordinary column, and becomes a tag."""
+    if not isinstance(given, Mapping | DatasetRecordSource):
+        return None
+    source = plain(given)
+    if len(source) == 1 and "source_type" not in source:
+        ((kind, details),) = source.items()
+    else:
+        kind, details = source.get("source_type"), source.get("source_data") or {}
+    if str(kind).upper() not in _SOURCE_TYPES or not isinstance(details, dict):
+        raise InvalidInput(
+            "`source` must look like {'source_type': 'DOCUMENT', 'source_data': {'doc_uri': ...}}, "
+            f"with one of the types {', '.join(_SOURCE_TYPES)}."
+        )
+    return _source(kind.upper(), details)
