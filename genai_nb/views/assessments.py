@@ -110,7 +110,8 @@ class AssessmentPanel(View):
     def edit(self, assessment_id: str) -> None:
         old = self._find(assessment_id)
         value = old.value
-        if old.kind == "feedback" and (value is None or verdicts.of_value(old.name, value).tone != "value"):
+        graded = as_number(value) in (0, 1) and self.grade(old.name, value).tone in ("pass", "fail")
+        if old.kind == "feedback" and (value is None or graded):
             # Whoever overrides a pass or a fail means the other one.
             value = bool(as_number(value)) if edits.is_mine(old) else not as_number(value)
         self.form = Form(old.kind, self.items, old, *typed_values.to_field(value))
@@ -131,15 +132,15 @@ class AssessmentPanel(View):
             raise InvalidInput("This form has been closed.")
         name = form.old.name if form.old else name.strip() or _DEFAULT_NAMES[form.about]
         value = typed_values.from_field(kind, verdict if kind == "verdict" else text)
-        if kind == "verdict" and form.old and isinstance(form.old.value, str) and form.about == "feedback":
-            value = "yes" if value else "no"
+        if kind == "verdict" and form.old and form.about == "feedback":
+            value = _in_the_form_of(form.old.value, value)
         adds_only = form.about == "feedback" and form.old is None
         self.reload()
         try:
             with edits.unchanged(self.trace.trace_id, name, self.items if adds_only else form.seen, edits.shown(value)):
                 undo = self._write(form, name, value, rationale.strip(), span_id or None)
         except edits.Conflict as conflict:
-            self._rebase(form)
+            form.seen = self.items  # both versions have now been seen, so the next save goes on top
             raise InvalidInput(f"{conflict}\nRetry to save yours over it.") from None
         self.form = None
         return Outcome("Saved", undo)
@@ -152,17 +153,12 @@ class AssessmentPanel(View):
             return Outcome(f"Deleted {item.name}", edits.remove(item, self.twins))
 
     def _write(self, form: Form, name: str, value: Any, rationale: str, span_id: str | None) -> edits.Undo:
+        span_id = form.old.span_id if form.old else span_id
         if form.about == "expectation":
-            span_id = form.old.span_id if form.old else span_id
             return edits.set_expectation([self.trace.trace_id, *(() if span_id else self.twins)], name, value, span_id)
-        if form.old:
-            return edits.change_feedback(form.old, value, rationale)
+        if old := self.successor(form.old):
+            return edits.change_feedback(old, value, rationale)
         return edits.add_feedback(self.trace.trace_id, name, value, rationale, span_id)
-
-    def _rebase(self, form: Form) -> None:
-        """Both versions have now been seen, so the next save goes on top of the other one."""
-        form.seen = self.items
-        form.old = self.successor(form.old) or form.old
 
     def successor(self, old: Assessment | None) -> Assessment | None:
         """What stands in the place of `old` now, which may be itself."""
@@ -180,6 +176,13 @@ class AssessmentPanel(View):
 
 
 _DEFAULT_NAMES = {"feedback": "feedback", "expectation": "expected_response"}
+
+
+def _in_the_form_of(old: Any, verdict: bool) -> Any:
+    """A score that was yes/no or 0/1 stays so."""
+    if as_number(old) not in (0, 1):
+        return verdict
+    return ("yes" if verdict else "no") if isinstance(old, str) else type(old)(verdict)
 
 
 def _exchange(item: Assessment) -> dict[str, Any]:

@@ -85,7 +85,7 @@ def money(dollars: float | None) -> str:
     if not isinstance(dollars, int | float) or not math.isfinite(dollars):
         return MISSING
     if 0 < dollars < 0.1:
-        return "$" + f"{dollars:.{1 - math.floor(math.log10(dollars))}f}"
+        return "$" + f"{dollars:.{1 - math.floor(math.log10(dollars))}f}".removesuffix("0")
     return f"${dollars:,.2f}"
 
 

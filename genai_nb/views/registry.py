@@ -14,6 +14,8 @@ VIEWS = {
     "genai_nb.entities.run.Run": "genai_nb.views.run_list:RunDetails",
     "genai_nb.entities.trace.Trace": "genai_nb.views.trace:TraceView",
     "genai_nb.entities.trace.TraceList": "genai_nb.views.trace_table:TraceTable",
+    "genai_nb.genai.comparison.comparison.Comparison": "genai_nb.views.comparison.view:ComparisonView",
+    "genai_nb.genai.comparison.preference.Preference": "genai_nb.views.comparison.view:of_preference",
     "genai_nb.genai.evaluation.confusion.Confusion": "genai_nb.views.confusion:ConfusionView",
     "genai_nb.genai.evaluation.job.EvaluationJob": "genai_nb.views.run_table:RunTable",
     "genai_nb.genai.evaluation.result.EvaluationResult": "genai_nb.views.run_table:RunTable",

@@ -93,7 +93,7 @@ class RunHeading(View):
         details, repeats = self.evaluation.details, self.evaluation.repeats
         rows = self.evaluation.size // repeats
         yield "", formats.count(rows), ("row" if rows == 1 else "rows") + (f" × {repeats}" if repeats > 1 else "")
-        for label, name in (("dataset", "dataset"), ("app", "app"), ("version", "model_id")):
+        for label, name in (("dataset", "dataset"), ("app", "app"), ("version", "model_name")):
             if details.get(name) and details[name] != "<lambda>":
                 yield label, shorten(str(details[name]), 60), ""
         if self.cost is not None:

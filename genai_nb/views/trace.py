@@ -23,7 +23,14 @@ from genai_nb.views.span_tree import Node, SpanTree
 WINDOW = 40
 """The span rows that are sent at once."""
 _STATIC_ROWS = 15
-_SHOWN_ELSEWHERE = (keys.TRACE_NAME, keys.TRACE_SCHEMA, keys.TRACE_INPUTS, keys.TRACE_OUTPUTS, keys.TRACE_USAGE)
+_SHOWN_ELSEWHERE = (
+    keys.TRACE_NAME,
+    keys.TRACE_SCHEMA,
+    keys.TRACE_INPUTS,
+    keys.TRACE_OUTPUTS,
+    keys.TRACE_USAGE,
+    keys.TRACE_COST,
+)
 
 Part = Literal["inputs", "outputs", "attributes"]
 

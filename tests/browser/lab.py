@@ -73,11 +73,29 @@ class Notebook:
         assert not error, strip_ansi(error)
         return text.strip()
 
+    def show(self, code):
+        """Put `code` in the last cell, run it, and return its view. The outputs of other cells stay."""
+        last = len(self.sources()) - 1
+        self.page.evaluate(
+            f"([i, code]) => {_PANEL}.model.cells.get(i).sharedModel.setSource(code)",
+            [last, textwrap.dedent(code).strip()],
+        )
+        return self.run(last).view(last)
+
+    def keys(self, *keys):
+        for key in keys:
+            self.page.keyboard.press(key)
+
     def outputs(self, index):
         return self.page.evaluate(f"(i) => {_PANEL}.model.cells.get(i).outputs.toJSON()", index)
 
     def sources(self):
         return self.page.evaluate(f"[...{_PANEL}.model.cells].map((c) => [c.type, c.sharedModel.source])")
+
+    def occupy(self):
+        """Keep the kernel busy until `interrupt`."""
+        code = "import time; time.sleep(300)"
+        self.page.evaluate(f"(code) => {{ {_KERNEL}.requestExecute({{code, stop_on_error: false}}) }}", code)
 
     def interrupt(self):
         self.page.evaluate(f"{_KERNEL}.interrupt()")

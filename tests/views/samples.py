@@ -186,4 +186,15 @@ def support_run(language="en", rows=42, scorers=(correctness, concise, length, t
         }
         for ticket, (topic, question, expected, _) in zip(range(rows), itertools.cycle(cases))
     ]
-    return gn.evaluate(data, list(scorers), support_agent, **{"name": "baseline", "model_id": "v1"} | options)
+    return gn.evaluate(
+        data, list(scorers), support_agent, **{"name": "baseline", "model_id": "models:/support/1"} | options
+    )
+
+
+def hostile_run():
+    @gn.scorer
+    def marked(outputs):
+        return Feedback(HOSTILE, HOSTILE, rationale=HOSTILE)
+
+    row = {"inputs": {"q": HOSTILE}, "outputs": HOSTILE, "tags": {HOSTILE: HOSTILE}, "expectations": {"e": HOSTILE}}
+    return gn.evaluate([row], [marked, length], name=HOSTILE)

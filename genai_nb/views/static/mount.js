@@ -7,6 +7,12 @@ import { createPopover } from "./popover.js";
 const PATIENCE_MS = 2500;
 const NO_ANSWER = "The kernel is busy or has stopped. This page stays readable; after a restart, run the cell again.";
 
+// Scrolls a row's own box, and not the notebook, to bring the row into sight.
+function reveal(row) {
+  const [inner, outer] = [row, row.parentElement].map((one) => one.getBoundingClientRect());
+  if (inner.top < outer.top || inner.bottom > outer.bottom) row.parentElement.scrollTop += inner.top - outer.top - outer.height / 2;
+}
+
 export function mount(element, send) {
   const part = (parent, className) => parent.appendChild(Object.assign(document.createElement("div"), { className }));
   const root = part(element, `${ROOT_CLASSES} gn-live`);
@@ -19,7 +25,6 @@ export function mount(element, send) {
   let [count, version, typeahead, lastClicked] = [0, 0, [], null];
   root.tabIndex = 0;
   root.role = "group";
-  root.toggleAttribute("data-lm-suppress-shortcuts");
   alert.role = "alert";
 
   const waiting = () => [...pending.values()].some((one) => one.source && !one.late);
@@ -66,6 +71,7 @@ export function mount(element, send) {
 
   function paint(frame) {
     const entry = pending.get(frame.reply?.id);
+    const first = !version;
     const hadFocus = root.contains(document.activeElement);
     if (entry) settle(entry, frame.reply);
     if (frame.version > version) {
@@ -77,6 +83,7 @@ export function mount(element, send) {
     if (entry && frame.reply.error) report(entry.source, "failed", frame.reply.error);
     rove(page);
     popover.tidy();
+    if (entry || first) page.querySelectorAll("[role=treeitem][aria-selected=true]").forEach(reveal);
     if (hadFocus) refocus(entry && ((frame.reply.focus && byId(page, frame.reply.focus)) || appeared));
     while (typeahead.length && !waiting()) replay(typeahead.shift());
   }
@@ -108,10 +115,15 @@ export function mount(element, send) {
 
   const showHelp = (anchor) => popover.open(anchor ?? root, helpOf(root), true);
 
+  // Notebook 7 sees a key before the view does, and its `:focus` shortcuts ignore a mark on any ancestor, so the
+  // mark goes on the target itself, just in time. Saving the notebook is the one shortcut that still applies.
+  function shield(event) {
+    if (root.contains(event.target)) event.target.toggleAttribute("data-lm-suppress-shortcuts", keyOf(event) !== "Mod+s");
+  }
+
+  addEventListener("keydown", shield, true);
   root.addEventListener("keydown", (event) => {
     const key = keyOf(event);
-    // Saving the notebook is the one shortcut of the host that still applies.
-    root.toggleAttribute("data-lm-suppress-shortcuts", key !== "Mod+s");
     if (key === "Mod+s" || key === "Tab") return;
     event.stopPropagation();
     // Safari ends a composition before the keydown of the Enter that ended it; only the code 229 tells.
@@ -120,7 +132,8 @@ export function mount(element, send) {
     if (key === "Escape" && popover.close()) event.preventDefault();
     else if (key === "?" && !typing) popover.close() || showHelp([...page.querySelectorAll("[data-help]")].pop());
     else if (event.repeat && key.endsWith("Enter") && !event.target.matches("textarea")) event.preventDefault();
-    else if (waiting() && !typing && !key.includes("+") && /^(.|Enter|Escape|Arrow.*)$/.test(key)) {
+    else if (key === "Enter" && event.target.matches("[data-then]")) leaveSearch(event.target);
+    else if (waiting() && (typing ? /^(Escape|Mod\+Enter)$/ : /^(.|(Mod\+)?Enter|Escape|Arrow.*)$/).test(key)) {
       // What the key means depends on the frame that is on its way: after `f`, letters belong in the form.
       if (!event.repeat) typeahead.push(key);
       event.preventDefault();
@@ -165,10 +178,21 @@ export function mount(element, send) {
     field.debounce = isComposing || setTimeout(() => ((field.debounce = 0), request(field, value())), 180);
   }
 
+  function leaveSearch(field) {
+    if (field.debounce) {
+      field.debounce = clearTimeout(field.debounce);
+      request(field, { [field.name]: field.value });
+    }
+    root.focus({ preventScroll: true });
+    if (waiting()) typeahead.push(field.dataset.then);
+    else press(root, field.dataset.then);
+  }
+
   root.addEventListener("input", changed);
   root.addEventListener("compositionend", changed);
   root.addEventListener("focusin", () => rove(page));
   root.addEventListener("wheel", () => requestAnimationFrame(popover.place), { passive: true });
 
-  return { paint, refresh: () => send({ id: `${prefix}-${++count}`, action: "refresh" }) };
+  const unmount = () => removeEventListener("keydown", shield, true);
+  return { paint, refresh: () => send({ id: `${prefix}-${++count}`, action: "refresh" }), unmount };
 }

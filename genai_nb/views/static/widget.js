@@ -21,5 +21,6 @@ export default {
     paint();
     await painted;
     catchUp();
+    return screen.unmount;
   },
 };
