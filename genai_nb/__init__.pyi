@@ -27,6 +27,8 @@ from .genai.evaluation.api import start_evaluation as start_evaluation
 from .genai.evaluation.job import EvaluationJob as EvaluationJob
 from .genai.evaluation.result import EvaluationResult as EvaluationResult
 from .genai.evaluation.result import load_result as load_result
+from .genai.labeling.quick import label as label
+from .genai.labeling.quick import label_pairs as label_pairs
 from .genai.prompts.registry import delete_prompt_alias as delete_prompt_alias
 from .genai.prompts.registry import load_prompt as load_prompt
 from .genai.prompts.registry import register_prompt as register_prompt

@@ -1,11 +1,11 @@
-"""What a comparison reads: who each row is, whether two outputs are the same, and the scores whose values are text."""
+"""What a comparison reads: who each row is, what it holds, and the scores whose values are text."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from genai_nb.entities.encoding import dumps, fingerprint, loads
+from genai_nb.entities.encoding import dumps, loads
 from genai_nb.store.database import Store
 from genai_nb.store.sql import IN_LIST, scalar
 from genai_nb.store.summaries import CRASHED_ROWS, SHOWN
@@ -62,14 +62,6 @@ def calls(store: Store, traces: Sequence[int]) -> list[Call]:
         )
         found = {key: Call(*call) for key, *call in rows}
     return [found[trace] for trace in traces]
-
-
-def output_hashes(store: Store, traces: Sequence[int]) -> list[int]:
-    """For each trace key, a hash of its output that ignores the order of keys."""
-    known: dict[int, int] = store.memo.setdefault("output hashes", {})
-    if wanted := [trace for trace in traces if trace not in known]:
-        known.update(zip(wanted, (fingerprint(call.outputs or "null") for call in calls(store, wanted)), strict=True))
-    return [known[trace] for trace in traces]
 
 
 def changed_values(store: Store, run: int, name: str, since: int) -> tuple[int, list[tuple[int, str | None]]]:

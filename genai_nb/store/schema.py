@@ -19,7 +19,7 @@ def _run(db: Database, script: str) -> None:
 
 @migrations()
 def create_tables(db: Database) -> None:
-    _run(db, _EXPERIMENTS + _TRACES + _EVALUATIONS + _PROMPTS_AND_MODELS + _PREFERENCES + _DATASETS)
+    _run(db, _EXPERIMENTS + _TRACES + _EVALUATIONS + _PROMPTS_AND_MODELS + _PREFERENCES + _DATASETS + _LABELING)
 
 
 _EXPERIMENTS = """
@@ -315,4 +315,67 @@ CREATE UNIQUE INDEX dataset_records_by_number ON dataset_records (dataset, numbe
 CREATE INDEX dataset_records_by_inputs ON dataset_records (dataset, inputs_hash);
 CREATE INDEX dataset_records_by_start ON dataset_records (dataset, since);
 CREATE INDEX dataset_records_by_end ON dataset_records (dataset, until) WHERE until NOT NULL;
+"""
+
+_LABELING = """
+CREATE TABLE label_schemas (
+    id INTEGER PRIMARY KEY,
+    schema_id TEXT NOT NULL UNIQUE,
+    experiment INTEGER NOT NULL REFERENCES experiments,
+    listed INTEGER NOT NULL, -- 0 once deleted, and for a question that gn.label made up
+    name TEXT NOT NULL,
+    type TEXT NOT NULL, -- feedback or expectation
+    input TEXT NOT NULL, -- JSON
+    title TEXT,
+    instruction TEXT,
+    enable_comment INTEGER NOT NULL,
+    required INTEGER NOT NULL
+);
+CREATE UNIQUE INDEX label_schemas_by_name ON label_schemas (experiment, name) WHERE listed;
+CREATE TABLE labeling_sessions (
+    id INTEGER PRIMARY KEY,
+    session_id TEXT NOT NULL UNIQUE,
+    run INTEGER NOT NULL UNIQUE REFERENCES runs,
+    recipe TEXT NOT NULL, -- a hash of the call that made it
+    per_item INTEGER, -- how many of the users get each item, or NULL for all
+    users TEXT NOT NULL DEFAULT '[]', -- JSON, like the two columns after it
+    schemas TEXT NOT NULL,
+    settings TEXT NOT NULL
+);
+CREATE TABLE labeling_items (
+    session INTEGER NOT NULL REFERENCES labeling_sessions,
+    position INTEGER NOT NULL, -- from 0, without gaps
+    trace INTEGER NOT NULL REFERENCES traces,
+    other INTEGER REFERENCES traces, -- with flipped: see entities.labeling.Item
+    flipped INTEGER NOT NULL,
+    PRIMARY KEY (session, position)
+) WITHOUT ROWID;
+CREATE UNIQUE INDEX labeling_items_by_trace ON labeling_items (trace, session);
+CREATE INDEX labeling_items_by_other ON labeling_items (other) WHERE other NOT NULL;
+CREATE TABLE labeling_responses (
+    session INTEGER NOT NULL REFERENCES labeling_sessions,
+    reviewer TEXT NOT NULL,
+    position INTEGER NOT NULL,
+    state TEXT NOT NULL, -- draft, done or skipped
+    submitted TEXT, -- JSON, like draft: entities.labeling.Answers
+    draft TEXT,
+    turn INTEGER NOT NULL,
+    PRIMARY KEY (session, reviewer, position)
+) WITHOUT ROWID;
+CREATE INDEX labeling_responses_by_turn ON labeling_responses (session, reviewer, turn, state);
+CREATE TABLE label_samples ( -- rows drawn uniformly at random, with a row for each of the two runs of a comparison
+    session INTEGER NOT NULL REFERENCES labeling_sessions,
+    population INTEGER NOT NULL,
+    run INTEGER NOT NULL REFERENCES runs,
+    positions TEXT NOT NULL, -- JSON, in the order of drawing
+    other_run INTEGER REFERENCES runs,
+    other_positions TEXT,
+    PRIMARY KEY (run, session)
+);
+CREATE TABLE review_agents (
+    experiment INTEGER NOT NULL REFERENCES experiments,
+    name TEXT NOT NULL,
+    endpoint TEXT NOT NULL,
+    PRIMARY KEY (experiment, name)
+) WITHOUT ROWID;
 """

@@ -94,9 +94,10 @@ def test_a_crash_is_a_fail_and_rules_out_better():
     assert "the app broke" in repr(comparison)
 
 
-def test_a_run_that_always_crashed_is_worse():
-    score = only(gn.compare(run("a", [T] * 8), run("b", [CRASH] * 8)))
-    assert (score.kind, score.regressed, score.verdict) == ("pass_fail", 8, "worse")
+def test_a_run_that_always_crashed_has_no_mean_and_shows_the_error():
+    comparison = gn.compare(run("a", [T] * 8), run("b", [CRASH] * 8))
+    assert (only(comparison).candidate, set(comparison.rows.change)) == (None, {"regressed"})
+    assert repr(comparison).startswith("b has more app errors than a") and "the app broke" in repr(comparison)
 
 
 def test_a_scorer_error_is_not_comparable_but_a_row_both_skipped_is_unchanged():

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import copy
 import os
-import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +16,7 @@ from genai_nb.genai.comparison import gate, markdown, wording
 from genai_nb.genai.comparison.differences import Difference
 from genai_nb.genai.comparison.matchup import Matchup
 from genai_nb.genai.comparison.pairing import Side
+from genai_nb.genai.comparison.preference import Preference
 from genai_nb.genai.comparison.scores import ScoreDelta
 from genai_nb.genai.evaluation.result import EvaluationResult, load_result
 from genai_nb.genai.scorers.base import Scorer
@@ -56,7 +57,6 @@ class Comparison(presenter.Displayable):
         self._sides = [Side(result) for result in self.results]
         self._matchups: list[Matchup] = []
         self._version: object = None
-        self._lock = threading.RLock()
 
     def __repr__(self) -> str:
         lines = []
@@ -68,7 +68,7 @@ class Comparison(presenter.Displayable):
     @property
     def matchups(self) -> list[Matchup]:
         """The baseline against each candidate, row by row, as things stand now."""
-        with self._lock, self.store.read():
+        with self.store.read():
             if (version := self.store.version()) != self._version:
                 self._refresh()
                 self._version = version
@@ -114,6 +114,19 @@ class Comparison(presenter.Displayable):
     def differences(self) -> list[Difference]:
         """The prompts, app versions, parameters, datasets and scorers that the runs did not share."""
         return [difference for matchup in self.matchups for difference in matchup.differences]
+
+    @property
+    def preferences(self) -> list[Preference]:
+        """What `judge_pairs` has found about the baseline and each candidate."""
+        return [preference for matchup in self.matchups for preference in matchup.preferences]
+
+    def swapped(self, candidate: int = 0) -> Comparison:
+        """The same runs, with the baseline and one candidate in each other's place."""
+        other = copy.copy(self)
+        other._sides = sides = list(self._sides)
+        sides[0], sides[candidate + 1] = sides[candidate + 1], sides[0]
+        other.results, other._matchups, other._version = [side.result for side in sides], [], None
+        return other
 
     def slices(self, by: str) -> pd.DataFrame:
         """Each score's change for each value of a row tag or input field, worst first.
@@ -180,7 +193,7 @@ class Comparison(presenter.Displayable):
         measured = [(matchup, score.overall) for matchup in matchups for score in matchup.paired.values()]
         adjusted = iter(holm([score.p_value for _, score in measured if score.p_value is not None]))
         for matchup, score in measured:
-            judged = score.judged(None if score.p_value is None else next(adjusted), matchup.more_app_errors)
+            judged = score.judged(None if score.p_value is None else next(adjusted), matchup.pairing.more_app_errors)
             matchup.scores[score.name] = replace(judged, run=matchup.candidate.name)
         self._matchups = matchups
 

@@ -114,7 +114,7 @@ def compare_evaluations(
         _paired_rows(matchup, numeric),
         _trace_ids(matchup.baseline, matchup.pairing.only_baseline),
         _trace_ids(matchup.candidate, matchup.pairing.only_candidate),
-        matchup.more_app_errors,
+        matchup.pairing.more_app_errors,
     )
     if log_results:
         runs.log_metrics(matchup.candidate.store, result.candidate_run_id, _metrics(result), 0)

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from genai_nb.entities.content import message_text
 from genai_nb.entities.encoding import dumps
+from genai_nb.entities.references import Reference
+from genai_nb.entities.scores import ScorerInfo
+from genai_nb.exceptions import NotFound
 from genai_nb.genai.comparison.pairing import Side
+from genai_nb.store import Store, prompts
 
 Kind = Literal["app", "prompt", "parameter", "dataset", "scorer", "setting"]
 
@@ -32,26 +37,16 @@ class Difference:
 
 
 def differences(baseline: Side, candidate: Side) -> list[Difference]:
-    found = []
+    found = _prompts(baseline, candidate)
     for kind, read in _FACTS:
-        before, after = read(baseline), read(candidate)
-        found += [
-            Difference(kind, name, before.get(name), after.get(name), candidate.name)
-            for name in _differing(before, after)
-        ]
+        found += _differing(kind, read(baseline), read(candidate), candidate.name)
     return found + _scorers(baseline, candidate)
 
 
 def _app(side: Side) -> dict[str, Any]:
     details = side.evaluation.details
-    return {"function": details.get("app"), "version": details.get("model_id")}
-
-
-def _prompts(side: Side) -> dict[str, str]:
-    versions: dict[str, list[str]] = {}
-    for prompt in side.evaluation.details.get("prompts") or ():
-        versions.setdefault(prompt["name"], []).append(f"v{prompt['version']}")
-    return {name: ", ".join(sorted(used)) for name, used in versions.items()}
+    source = {key.rpartition(".")[2]: value for key, value in (details.get("model_source") or {}).items()}
+    return {"version": details.get("model_name") or details.get("model_id"), "function": details.get("app"), **source}
 
 
 def _dataset(side: Side) -> dict[str, str]:
@@ -60,34 +55,67 @@ def _dataset(side: Side) -> dict[str, str]:
 
 
 _FACTS: list[tuple[Kind, Callable[[Side], Mapping[str, Any]]]] = [
-    ("prompt", _prompts),
     ("app", _app),
-    ("parameter", lambda side: side.run.data.params),
-    ("setting", lambda side: {"repeats": str(side.repeats)}),
+    ("parameter", lambda side: (side.evaluation.details.get("model_params") or {}) | side.run.data.params),
+    ("setting", lambda side: {"repeats": side.repeats}),
     ("dataset", _dataset),
 ]
 
 
-def _scorers(baseline: Side, candidate: Side) -> list[Difference]:
+def _prompts(baseline: Side, candidate: Side) -> list[Difference]:
+    used = [_prompt_versions(side) for side in (baseline, candidate)]
+    labels = [{name: ", ".join(f"v{number}" for number in one[name]) for name in one} for one in used]
     found = []
-    before, after = baseline.evaluation.scorers, candidate.evaluation.scorers
-    for name in before | after:
-        old, new = before.get(name), after.get(name)
-        if old is None or new is None:
-            found.append(Difference("scorer", name, old and "used", new and "used", candidate.name))
-        elif not old.same_test(new.definition):
-            was, now = _definition(old.definition), _definition(new.definition)
-            found += [
-                Difference("scorer", f"{name}: {part}", was.get(part), now.get(part), candidate.name)
-                for part in _differing(was, now)
-            ]
+    for difference in _differing("prompt", labels[0], labels[1], candidate.name):
+        before, after = (_template(baseline.store, difference.name, one.get(difference.name)) for one in used)
+        found.append(difference if before is None or after is None else replace(difference, texts=(before, after)))
     return found
 
 
-def _definition(definition: Mapping[str, Any]) -> dict[str, str]:
-    parts = {**(definition.get("settings") or {}), "code": str(definition.get("code"))[:12]}
-    return {name: value if isinstance(value, str) else dumps(value) for name, value in parts.items()}
+def _prompt_versions(side: Side) -> dict[str, list[int]]:
+    versions: dict[str, list[int]] = {}
+    for prompt in side.evaluation.details.get("prompts") or ():
+        versions.setdefault(prompt["name"], []).append(int(prompt["version"]))
+    return {name: sorted(numbers) for name, numbers in versions.items()}
 
 
-def _differing(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
-    return [name for name in {**before, **after} if before.get(name) != after.get(name)]
+def _template(store: Store, name: str, versions: list[int] | None) -> str | None:
+    """The text of the latest version that a run used, with its settings. None if it has been deleted since."""
+    if not versions:
+        return None
+    try:
+        prompt = prompts.get(store, Reference(name, versions[-1]))
+    except NotFound:
+        return None
+    template = prompt.template
+    parts = (
+        [template] if isinstance(template, str) else [f"{m['role']}: {message_text(m['content'])}" for m in template]
+    )
+    settings = {"model_config": prompt.model_config, "response_format": prompt.response_format}
+    return "\n\n".join([*parts, *(f"{key}: {dumps(value)}" for key, value in settings.items() if value)])
+
+
+def _scorers(baseline: Side, candidate: Side) -> list[Difference]:
+    before, after = baseline.evaluation.scorers, candidate.evaluation.scorers
+    found = _differing("scorer", dict.fromkeys(before, "used"), dict.fromkeys(after, "used"), candidate.name)
+    for name in before:
+        if name in after and not before[name].same_test(after[name].definition):
+            found += _differing("scorer", _definition(before[name]), _definition(after[name]), candidate.name)
+    return found
+
+
+def _definition(scorer: ScorerInfo) -> dict[str, Any]:
+    parts = {**(scorer.definition.get("settings") or {}), "code": scorer.definition.get("code")}
+    return {f"{scorer.name}: {part}": value for part, value in parts.items()}
+
+
+def _differing(kind: Kind, before: Mapping[str, Any], after: Mapping[str, Any], run: str) -> list[Difference]:
+    return [
+        Difference(kind, name, _text(before.get(name)), _text(after.get(name)), run)
+        for name in {**before, **after}
+        if before.get(name) != after.get(name)
+    ]
+
+
+def _text(value: Any) -> str | None:
+    return value if value is None or isinstance(value, str) else dumps(value)

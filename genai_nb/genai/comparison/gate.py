@@ -11,9 +11,8 @@ from genai_nb.entities.scores import ERROR, PENDING, SCORED, SKIPPED
 from genai_nb.exceptions import InvalidInput
 from genai_nb.genai.comparison import wording
 from genai_nb.genai.comparison.matchup import Matchup
-from genai_nb.genai.comparison.pairing import Side
+from genai_nb.genai.comparison.pairing import Side, any_call
 from genai_nb.genai.comparison.scores import ScoreDelta
-from genai_nb.stats.column import Column, Mask
 from genai_nb.store import evaluations
 
 Tolerance = float | Mapping[str, float]
@@ -52,7 +51,7 @@ def _drop(score: ScoreDelta, allowed: float) -> str:
 def _new_app_errors(matchup: Matchup) -> Iterator[str]:
     side, pairing = matchup.candidate, matchup.pairing
     unpaired = pairing.only_candidate[side.roster.crash_share[pairing.only_candidate] > 0]
-    if len(rows := np.concatenate([pairing.candidate[matchup.new_app_errors], unpaired])):
+    if len(rows := np.concatenate([pairing.candidate[matchup.pairing.new_app_errors], unpaired])):
         position = int(rows[0] * side.repeats + side.roster.crashed[rows[0]].argmax())
         error = evaluations.rows(side.store, side.key, [position], spans=False)[0].error
         yield f"{side.name} has new app errors on {wording.rows(len(rows))}. The first: {error}"
@@ -62,14 +61,14 @@ def _lost_rows(matchup: Matchup) -> Iterator[str]:
     baseline, candidate, pairing = matchup.baseline, matchup.candidate, matchup.pairing
     anywhere = np.zeros(len(baseline.roster.traces), bool)
     for name, column in baseline.columns.items():
-        scored = _any_call(column, column.in_state(SCORED))
+        scored = any_call(column, column.in_state(SCORED))
         anywhere |= scored
         if name not in matchup.paired:
             if scored.any():
                 yield f"{candidate.name} lacks the score {name}, which {baseline.name} has."
             continue
         theirs = matchup.paired[name].columns[1]
-        attempted = _any_call(theirs, ~theirs.in_state(SKIPPED) & ~theirs.in_state(PENDING))
+        attempted = any_call(theirs, ~theirs.in_state(SKIPPED) & ~theirs.in_state(PENDING))
         if count := int((scored[pairing.baseline] & ~attempted[pairing.candidate]).sum()):
             yield f"{candidate.name} has no {name} on {wording.rows(count)} that {baseline.name} scored."
     if count := int(anywhere[pairing.only_baseline].sum()):
@@ -80,16 +79,12 @@ def _unsound(matchup: Matchup) -> Iterator[str]:
     for index, side in enumerate(matchup.sides):
         for name, own in side.columns.items():
             column = matchup.paired[name].columns[index] if name in matchup.paired else own
-            if errors := int(_any_call(column, column.errors).sum()):
+            if errors := int(any_call(column, column.errors).sum()):
                 yield f"{name} could not score {wording.rows(errors)} in {side.name}. {_first_error(side, name)}"
-            if stale := int(_any_call(column, column["stale"] > 0).sum()):
+            if stale := int(any_call(column, column["stale"] > 0).sum()):
                 yield f"{name} is stale on {wording.rows(stale)} in {side.name}. Call rescore()."
 
 
 def _first_error(side: Side, name: str) -> str:
     cause = evaluations.first_note(side.store, side.key, name, ERROR)
     return f"The first error: {cause or 'a value that is neither a number, a bool nor yes/no.'}"
-
-
-def _any_call(column: Column, calls: Mask) -> Mask:
-    return calls.reshape(-1, column.repeats).any(axis=1)

@@ -28,7 +28,7 @@ def _blocks(matchup: Matchup, max_rows: int) -> Iterator[str]:
     yield f"### {escape(wording.headline(matchup))}"
     if matchup.scores:
         yield _table([*_SCORES, "Verdict"], _score_lines(matchup))
-    if notes := list(wording.cautions(matchup)):
+    if notes := [*map(wording.preference, matchup.preferences), *wording.cautions(matchup)]:
         yield "\n".join(f"- {escape(note)}" for note in notes)
     names = [side.name for side in matchup.sides]
     if matchup.differences:
@@ -59,8 +59,9 @@ def _regressions(matchup: Matchup, count: int) -> Iterator[list[str]]:
     )
     for index, old, new in zip(chosen, before, after, strict=True):
         worse = [name for name, score in matchup.paired.items() if score.moves["regressed"][index]]
+        worse += ["the judge's choice"] * any(one.choice(index) == "loss" for one in matchup.preferences)
         outputs = [response_preview(call.outputs) or "" for call in (old, new)]
-        why = "app error" if matchup.new_app_errors[index] else ", ".join(worse)
+        why = "app error" if matchup.pairing.new_app_errors[index] else ", ".join(worse)
         yield [request_preview(old.inputs) or "", *outputs, why]
 
 

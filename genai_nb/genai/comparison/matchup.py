@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import get_args
 
 import numpy as np
 
 from genai_nb.exceptions import InvalidInput
 from genai_nb.genai.comparison.differences import Difference, differences
 from genai_nb.genai.comparison.pairing import Pairing, Side, pair
+from genai_nb.genai.comparison.preference import Choice, Preference
 from genai_nb.genai.comparison.scores import Move, PairedScore, ScoreDelta
 from genai_nb.genai.evaluation import slices
 from genai_nb.stats.column import Mask
-from genai_nb.stats.intervals import Floats
 from genai_nb.stats.paired import Indexes
+from genai_nb.store import preferences
 
-MOVES: tuple[Move, ...] = get_args(Move)
-_ORDER: tuple[Move, ...] = ("regressed", "improved", "changed", "not_comparable", "unchanged")
+_CHOICES: dict[Move, Choice] = {"regressed": "loss", "improved": "win", "not_comparable": "error"}
+MOVES: tuple[Move, ...] = ("regressed", "improved", "changed", "not_comparable", "unchanged")
 
 
 class Matchup:
@@ -36,6 +36,13 @@ class Matchup:
             for name in candidate.columns
             if name in baseline.columns
         }
+        same_rows = earlier.preferences if earlier and earlier.pairing is self.pairing else []
+        self.preferences: list[Preference] = [
+            next((one for one in same_rows if one.question == question), None)
+            or Preference(question, self.sides, self.pairing)
+            for question in preferences.questions(baseline.store, [baseline.key, candidate.key])
+        ]
+        """What `judge_pairs` has found about these two runs."""
         self.scores: dict[str, ScoreDelta] = {}
         """Set by the comparison, as a verdict depends on how many tests there are in all."""
         self._groups: dict[str, dict[str, Indexes]] = (
@@ -43,44 +50,30 @@ class Matchup:
         )
 
     @cached_property
-    def crashes(self) -> tuple[Floats, Floats]:
-        """The share of each row's calls on which the app failed."""
-        before, after = self.pairing.rosters
-        return before.crash_share[self.pairing.baseline], after.crash_share[self.pairing.candidate]
-
-    @cached_property
-    def new_app_errors(self) -> Mask:
-        return self.crashes[1] > self.crashes[0]
-
-    @property
-    def more_app_errors(self) -> bool:
-        """Whether the candidate crashed more than the baseline, on the paired rows or on all that each has."""
-        before, after = self.pairing.rosters
-        return any(new.sum() > old.sum() + 1e-9 for old, new in (self.crashes, (before.crash_share, after.crash_share)))
-
-    @cached_property
     def outcomes(self) -> Indexes:
-        """Each pair's index in `_ORDER`: the first that holds on any score, so that no gain hides a loss."""
-        found = np.full(len(self.pairing), _ORDER.index("unchanged"))
-        for rank in reversed(range(len(_ORDER) - 1)):
-            move = _ORDER[rank]
+        """Each pair's index in `MOVES`: the first that holds on any score, so that no gain hides a loss."""
+        found = np.full(len(self.pairing), MOVES.index("unchanged"))
+        for rank in reversed(range(len(MOVES) - 1)):
+            move = MOVES[rank]
             for score in self.paired.values():
                 found[score.moves[move] & (self._is_one_sided(score) if move == "not_comparable" else True)] = rank
+            for preference in self.preferences if move in _CHOICES else ():
+                found[preference.having(_CHOICES[move])] = rank
             if move == "improved":
-                found[self.crashes[1] < self.crashes[0]] = rank
-        found[self.new_app_errors] = _ORDER.index("regressed")
+                found[self.pairing.crashes[1] < self.pairing.crashes[0]] = rank
+        found[self.pairing.new_app_errors] = MOVES.index("regressed")
         return found
 
     def having(self, move: Move) -> Mask:
         """The pairs whose outcome over all the scores is this."""
-        return self.outcomes == _ORDER.index(move)
+        return self.outcomes == MOVES.index(move)
 
     def outcome(self, index: int) -> Move:
-        return _ORDER[self.outcomes[index]]
+        return MOVES[self.outcomes[index]]
 
     @cached_property
     def counts(self) -> dict[Move, int]:
-        return dict(zip(_ORDER, np.bincount(self.outcomes, minlength=len(_ORDER)).tolist(), strict=True))
+        return dict(zip(MOVES, np.bincount(self.outcomes, minlength=len(MOVES)).tolist(), strict=True))
 
     @cached_property
     def order(self) -> Indexes:
@@ -89,16 +82,12 @@ class Matchup:
         for score in self.paired.values():
             loss -= np.minimum(score.gains, 0)
             gain += np.maximum(score.gains, 0)
-        size = np.where(self.having("regressed"), loss + self.new_app_errors * (len(self.paired) + 1), gain)
+        size = np.where(self.having("regressed"), loss + self.pairing.new_app_errors * (len(self.paired) + 1), gain)
         return np.argsort(self.outcomes - size / (size.max(initial=0) + 1), kind="stable")
 
     @cached_property
     def differences(self) -> list[Difference]:
         return differences(self.baseline, self.candidate)
-
-    @cached_property
-    def preferences(self) -> list[object]:
-        return []
 
     def groups(self, by: str) -> dict[str, Indexes]:
         """The pairs by the value of a row tag or input field, which one of the two runs may lack."""

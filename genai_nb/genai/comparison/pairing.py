@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from genai_nb.entities.encoding import fingerprint
 from genai_nb.genai.evaluation.result import EvaluationResult
 from genai_nb.stats.column import Column, Mask
 from genai_nb.stats.intervals import Floats
@@ -41,6 +43,7 @@ class Side:
         self.texts: dict[int, str] = {}
         """The JSON value behind each code that `labels` has given."""
         self._stamp: object = None
+        self._outputs: dict[int, int] = {}
         self._labels: dict[str, tuple[int, Indexes]] = {}
 
     def refresh(self) -> None:
@@ -70,7 +73,11 @@ class Side:
 
     def outputs(self, positions: Indexes) -> list[int]:
         """A hash of the output at each of these answered positions."""
-        return pairs.output_hashes(self.store, self.roster.traces.ravel()[positions].tolist())
+        traces = self.roster.traces.ravel()[positions].tolist()
+        wanted = [trace for trace in traces if trace not in self._outputs]
+        for trace, call in zip(wanted, pairs.calls(self.store, wanted), strict=True):
+            self._outputs[trace] = fingerprint(call.outputs or "null")
+        return [self._outputs[trace] for trace in traces]
 
     def labels(self, name: str) -> Indexes:
         """For each position, a code for a score's value that is the same in every run and fits a float."""
@@ -86,9 +93,9 @@ class Side:
     def _read_roster(self) -> Roster:
         stored = pairs.identities(self.store, self.key)
         positions = np.array(stored.positions, np.int64)
-        traces, crashed = np.full(self.evaluation.size, NO_TRACE), np.zeros(self.evaluation.size, bool)
-        traces[positions], crashed[positions] = stored.traces, stored.crashed
-        traces, crashed = traces.reshape(-1, self.repeats), crashed.reshape(-1, self.repeats)
+        shape = (self.evaluation.size // self.repeats, self.repeats)
+        traces, crashed = np.full(shape, NO_TRACE), np.zeros(shape, bool)
+        traces.ravel()[positions], crashed.ravel()[positions] = stored.traces, stored.crashed
         rows, first = np.unique(positions // self.repeats, return_index=True)
         records = np.array([hash(record) if record else 0 for record in stored.record_ids], np.int64)
         share = crashed.sum(axis=1) / np.maximum((traces != NO_TRACE).sum(axis=1), 1)
@@ -114,6 +121,22 @@ class Pairing:
     def rows(self) -> tuple[Indexes, Indexes]:
         return self.baseline, self.candidate
 
+    @cached_property
+    def crashes(self) -> tuple[Floats, Floats]:
+        """The share of each row's calls on which the app failed."""
+        before, after = self.rosters
+        return before.crash_share[self.baseline], after.crash_share[self.candidate]
+
+    @cached_property
+    def new_app_errors(self) -> Mask:
+        return self.crashes[1] > self.crashes[0]
+
+    @cached_property
+    def more_app_errors(self) -> bool:
+        """Whether the candidate crashed more than the baseline, on the paired rows or on all that each has."""
+        before, after = self.rosters
+        return any(new.sum() > old.sum() + 1e-9 for old, new in (self.crashes, (before.crash_share, after.crash_share)))
+
 
 def pair(baseline: Roster, candidate: Roster) -> Pairing:
     """By dataset record, else by inputs; equal inputs pair in order of occurrence."""
@@ -137,3 +160,8 @@ def pair(baseline: Roster, candidate: Roster) -> Pairing:
         baseline.rows[~found],
         candidate.rows[~taken],
     )
+
+
+def any_call(column: Column, calls: Mask) -> Mask:
+    """For each row of data, whether the mask holds on any of its repeats."""
+    return calls if column.repeats == 1 else np.asarray(calls.reshape(-1, column.repeats).any(axis=1))

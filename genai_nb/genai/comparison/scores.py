@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from genai_nb.entities.scores import SCORED, ScoreKind
-from genai_nb.genai.comparison.pairing import Pairing, Side
+from genai_nb.genai.comparison.pairing import Pairing, Side, any_call
 from genai_nb.stats import paired
 from genai_nb.stats.column import Column, Mask
 from genai_nb.stats.intervals import Floats
@@ -136,7 +136,7 @@ class PairedScore:
         """For each pair, whether any call of one side's row has a scorer error, a person's value or a stale mark."""
         column = self.columns[side]
         calls = column.errors if flag == "errors" else column[flag] > 0
-        return calls.reshape(-1, column.repeats).any(axis=1)[self.pairing.rows[side]]
+        return any_call(column, calls)[self.pairing.rows[side]]
 
     @cached_property
     def overall(self) -> ScoreDelta:
@@ -147,7 +147,7 @@ class PairedScore:
 
     def measure(self, among: Indexes | slice = slice(None), confidence: float = 0.95) -> ScoreDelta:
         """The change over some of the pairs, or all of them, with no verdict yet."""
-        counts = {move: int(np.count_nonzero(mask[among])) for move, mask in self.moves.items()}
+        counts: dict[str, Any] = {move: int(np.count_nonzero(mask[among])) for move, mask in self.moves.items()}
         known = ~self.moves["not_comparable"][among]
         before, after, differences = (values[among][known] for values in (*self.values, self.differences))
         score = ScoreDelta(
@@ -156,7 +156,7 @@ class PairedScore:
             kind=self.kind,
             greater_is_better=self.greater_is_better,
             n=len(differences),
-            **counts,  # type: ignore[misc]
+            **counts,
         )
         if not score.n:
             return score
@@ -214,7 +214,7 @@ def _lent_labels(name: str, sides: tuple[Side, Side], pairing: Pairing, to: int)
     labelled = theirs["human"] > 0
     if not labelled.any():
         return {}
-    pairs = np.flatnonzero(labelled.reshape(-1, lender.repeats).any(axis=1)[pairing.rows[1 - to]])
+    pairs = np.flatnonzero(any_call(theirs, labelled)[pairing.rows[1 - to]])
     takers, lenders = taker.calls(pairing.rows[to][pairs]), lender.calls(pairing.rows[1 - to][pairs])
     is_open = taker.answered(takers) & (own["human"][takers] + own["disputed"][takers] == 0)
     offers = lender.answered(lenders) & labelled[lenders] & is_open.any(axis=1)[:, None]

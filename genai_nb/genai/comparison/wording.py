@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from genai_nb.entities.content import shorten
 from genai_nb.genai.comparison.matchup import Matchup
+from genai_nb.genai.comparison.preference import Preference
 from genai_nb.genai.comparison.scores import ScoreDelta
 from genai_nb.store import evaluations
 
@@ -65,6 +66,17 @@ def sentence(score: ScoreDelta) -> str:
     return f"{verdict(score)} on {score.name}: {evidence(score)}"
 
 
+def preference(found: Preference) -> str:
+    """Such as 'v2 against v1 on "Is concise": 12 wins, 5 ties, 3 losses; win rate 72%, 95% interval 54% to 87%'."""
+    counts = [(found.wins, "win", "s"), (found.ties, "tie", "s"), (found.losses, "loss", "es")]
+    counts += [(found.errors, "judge error", "s")] * bool(found.errors)
+    counts += [(found.unjudged, "not judged", "")] * bool(found.unjudged)
+    text = ", ".join(f"{count:,} {noun}{ending * (count != 1)}" for count, noun, ending in counts)
+    if found.interval:
+        text += f"; win rate {found.win_rate:.0%}, 95% interval {found.interval[0]:.0%} to {found.interval[1]:.0%}"
+    return f'{found.sides[1].name} against {found.sides[0].name} on "{shorten(" ".join(found.criteria), 80)}": {text}'
+
+
 def headline(matchup: Matchup) -> str:
     """Such as "v2 is better than v1 on correctness, but worse on latency"."""
     named = {
@@ -76,8 +88,11 @@ def headline(matchup: Matchup) -> str:
         return f"{candidate} is better than {baseline} on {named['better']}{but}"
     if named["worse"]:
         return f"{candidate} is worse than {baseline} on {named['worse']}"
-    if matchup.more_app_errors:
+    if matchup.pairing.more_app_errors:
         return f"{candidate} has more app errors than {baseline}"
+    if len(favoured := {one.verdict for one in matchup.preferences} - {"unclear"}) == 1:
+        winner, loser = (candidate, baseline) if "better" in favoured else (baseline, candidate)
+        return f"The judge prefers {winner} to {loser}"
     if named["changed"]:
         return f"{candidate} differs from {baseline} on {named['changed']}"
     return f"No clear difference between {candidate} and {baseline}"
@@ -85,11 +100,11 @@ def headline(matchup: Matchup) -> str:
 
 def findings(matchup: Matchup) -> list[str]:
     """Everything under the headline, a sentence each."""
-    return [*map(sentence, matchup.scores.values()), *cautions(matchup)]
+    return [*map(sentence, matchup.scores.values()), *map(preference, matchup.preferences), *cautions(matchup)]
 
 
-def cautions(matchup: Matchup) -> Iterator[str]:
-    """What the numbers leave out."""
+def cautions(matchup: Matchup, errors: bool = True) -> Iterator[str]:
+    """What the numbers leave out. Without `errors`, scorer errors are for the caller to show."""
     pairing = matchup.pairing
     for side, only in zip(matchup.sides, (pairing.only_baseline, pairing.only_candidate), strict=True):
         done, crashed, first_error = evaluations.progress(side.store, side.key)
@@ -99,10 +114,10 @@ def cautions(matchup: Matchup) -> Iterator[str]:
             yield f"{rows(len(only))} only in {side.name} {'is' if len(only) == 1 else 'are'} left out."
         if crashed:
             yield f"The app failed on {rows(crashed)} in {side.name}. The first error: {shorten(first_error or '')}"
-    for score in matchup.scores.values():
-        for side, errors in zip(matchup.sides, score.errors, strict=True):
-            if errors:
-                yield f"{score.name} could not score {rows(errors)} in {side.name}."
+    for score in matchup.scores.values() if errors else ():
+        for side, count in zip(matchup.sides, score.errors, strict=True):
+            if count:
+                yield f"{score.name} could not score {rows(count)} in {side.name}."
 
 
 def _listed(names: list[str]) -> str:

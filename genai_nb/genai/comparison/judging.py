@@ -1,0 +1,160 @@
+"""Asks a judge which of two runs' outputs is the better, on the engine's workers."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from genai_nb.entities import failure, keys
+from genai_nb.entities.encoding import clean_text, fingerprint, loads, snapshot
+from genai_nb.exceptions import StopRun
+from genai_nb.genai.comparison.comparison import Comparison, Run, require_rows
+from genai_nb.genai.comparison.preference import Preference
+from genai_nb.genai.evaluation import resuming
+from genai_nb.genai.evaluation.engine import Engine, Settings
+from genai_nb.genai.evaluation.job import EvaluationJob, Plan
+from genai_nb.genai.evaluation.planning import run_settings
+from genai_nb.genai.evaluation.stored import ROWS_AT_ONCE
+from genai_nb.genai.evaluation.workers import Task
+from genai_nb.genai.judges.base import Judge
+from genai_nb.genai.judges.functions import rule_list
+from genai_nb.genai.judges.pairwise import prefer
+from genai_nb.genai.judges.text import as_text, listed
+from genai_nb.llm.scope import CallScope, Spend, current_scope
+from genai_nb.store import pairs, preferences, using
+from genai_nb.store.preferences import ChoiceWrite
+from genai_nb.tracking.runs import ActiveRun
+
+_LEAD_OF_SECOND = {"first": -1, "tie": 0, "second": 1}
+
+
+def judge_pairs(
+    baseline: Run,
+    candidate: Run,
+    criteria: str | Sequence[str],
+    model: str | None = None,
+    *,
+    max_workers: int | None = None,
+    max_cost: float | None = None,
+    cache: bool = True,
+    **settings: Any,
+) -> Preference:
+    """Have a judge say, row by row, which run's output better meets `criteria`: a sentence, or a list of them.
+
+    Each pair is put to it in both orders, and counts as a tie unless the two answers agree. Identical outputs tie and
+    a crash loses, with no call. The choices are stored and show in every comparison of these runs. Calling it again
+    does only the pairs that were not reached or failed; `cache=False` asks about all afresh.
+    `settings` are a judge's: `inference_params`, `extra_headers`, `base_url` and `client`.
+    """
+    rule_list(criteria, "criteria")
+    judge = Judge(**{"name": "preference", "model": model} | settings)
+    limits = run_settings([judge], max_workers, max_cost, cache)
+    comparison = Comparison([baseline, candidate])
+    (matchup,), store = comparison.matchups, comparison.store
+    require_rows(matchup)
+    resuming.require_idle(store, matchup.candidate.run_id)
+    rules = [clean_text(as_text(rule)) for rule in listed(criteria)]
+    runs, resolved = [side.key for side in matchup.sides], judge.definition()["settings"]
+    key = preferences.open_question(store, runs, rules, resolved["model"], resolved.get("inference_params"))
+
+    def stored() -> Preference:
+        return next(one for one in comparison.matchups[0].preferences if one.question.key == key)
+
+    earlier = stored()
+    due = np.flatnonzero(np.isnan(earlier.leads) | (not cache)).tolist()
+    with using(store):
+        engine = _PairEngine(earlier, judge, limits)
+    try:
+        _PairJob(engine, Plan([engine.tasks(due)], len(due), sets_status=False)).start(blocking=True).result()
+    finally:
+        preferences.save_spending(store, key, asdict(engine.spent))
+    return stored()
+
+
+class _PairJob(EvaluationJob):
+    def _way_forward(self) -> str:
+        return (
+            f"{self.progress.done:,} of {self.progress.total:,} pairs were judged. Call judge_pairs again for the rest."
+        )
+
+
+class _PairEngine(Engine):
+    """Everything here is in the order of the store: the older run, then the newer."""
+
+    def __init__(self, earlier: Preference, judge: Judge, settings: Settings) -> None:
+        side = earlier.sides[1]
+        super().__init__(ActiveRun(side.store, side.run_id, side.run.info.experiment_id), side.key, None, [], settings)
+        self.earlier, self.judge = earlier, judge
+        self.spent = Spend(**earlier.question.spent)
+        self._counting = threading.Lock()
+
+    def tasks(self, due: Sequence[int]) -> Iterator[Task]:
+        earlier = self.earlier
+        crashes = [side.roster.traces[side.roster.crashed] for side in earlier.sides][:: earlier.order]
+        for start in range(0, len(due), ROWS_AT_ONCE):
+            traces = earlier.traces[:: earlier.order, due[start : start + ROWS_AT_ONCE]]
+            crashed = np.array([np.isin(own, failed) for own, failed in zip(traces, crashes, strict=True)], int)
+            calls = [pairs.calls(self.store, own) for own in traces.tolist()]
+            for pair, lost, older, newer in zip(traces.T.tolist(), crashed.T.tolist(), *calls, strict=True):
+                if any(lost):
+                    self.record(pair, lost[0] - lost[1], "app_error")
+                elif fingerprint(older.outputs or "null") == fingerprint(newer.outputs or "null"):
+                    self.record(pair, 0, "identical")
+                else:
+                    yield _PairTask(self, pair, newer.inputs, (older.outputs, newer.outputs))
+
+    def ask(self, *texts: str | None) -> dict[str, Any]:
+        """The judge's choice, given the JSON of a request and two outputs. A failure is a reply like any other."""
+        scope = CallScope(self.settings.cache, 0, self.stopped, self.settings.budget)
+        context = self._scorer_context.copy()
+        context.run(current_scope.set, scope)
+        request, first, second = (loads(text or "null") for text in texts)
+        try:
+            said = context.run(prefer, request, first, second, self.earlier.criteria, **self.judge.settings())
+        except StopRun:
+            raise
+        except Exception as error:
+            return {"choice": None, "error": failure.describe(error)}
+        finally:
+            with self._counting:
+                self.spent += scope.spent
+        about = said.metadata or {}
+        exchange = {"prompt": about.get(keys.JUDGE_PROMPT), "raw": about.get(keys.JUDGE_REPLY)}
+        return {"choice": said.value, "rationale": said.rationale, "error": said.error_message} | exchange
+
+    def record(self, pair: Sequence[int], lead: int | None, basis: str, replies: Sequence[Any] = ()) -> None:
+        self.store.enqueue(ChoiceWrite(self.earlier.question.key, pair[0], pair[1], lead, basis, snapshot(replies)))
+        self.done += 1
+        self.errors += lead is None
+        if self.store.failure:
+            self.stop(self.store.failure)
+
+
+@dataclass(slots=True)
+class _PairTask:
+    engine: _PairEngine
+    traces: Sequence[int]
+    inputs: str | None
+    outputs: tuple[str | None, str | None]
+    lane: str = "preference"
+    timeout: float = 0
+
+    def call(self) -> list[dict[str, Any]]:
+        return [self.engine.ask(self.inputs, *shown) for shown in (self.outputs, self.outputs[::-1])]
+
+    def timed_out(self) -> None:
+        """The provider layer limits each request's time."""
+
+    def finish(self, result: list[dict[str, Any]]) -> Iterable[Task]:
+        forward, backward = (_LEAD_OF_SECOND.get(reply["choice"]) for reply in result)
+        if forward is None or backward is None:
+            self.engine.record(self.traces, None, "error", result)
+        elif forward == -backward:
+            self.engine.record(self.traces, forward, "agreed", result)
+        else:
+            self.engine.record(self.traces, 0, "split", result)
+        return ()

@@ -1,0 +1,63 @@
+"""What stands above a comparison's rows: the verdict, each score's change, and what differs between the runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from genai_nb.entities.content import shorten
+from genai_nb.genai.comparison import wording
+from genai_nb.genai.comparison.differences import Difference
+from genai_nb.genai.comparison.matchup import Matchup
+from genai_nb.genai.comparison.scores import ScoreDelta
+from genai_nb.views.comparison import outputs, rows
+
+TONES = {"better": "pass", "worse": "fail", "changed": "info", "unclear": "none"}
+_INLINE_LENGTH = 48
+_MAX_DIFFERENCE = 8_000
+
+
+def parts() -> Mapping[str, Any]:
+    """The names that the comparison's templates use."""
+    return {
+        "say": wording,
+        "TONES": TONES,
+        "LOOKS": rows.LOOKS,
+        "look": look,
+        "lead": lead,
+        "reach": reach,
+        "marked_texts": marked_texts,
+    }
+
+
+def look(matchup: Matchup) -> tuple[str, str]:
+    """The tone and the icon of the headline."""
+    verdicts = {score.verdict for score in matchup.scores.values()} | {one.verdict for one in matchup.preferences}
+    if "better" in verdicts:
+        return ("warn", "swap") if "worse" in verdicts else ("pass", "sort-up")
+    if "worse" in verdicts or matchup.pairing.more_app_errors:
+        return "fail", "sort-down"
+    return ("info", "swap") if "changed" in verdicts else ("none", "flaky")
+
+
+def lead(matchup: Matchup) -> list[ScoreDelta]:
+    """The scores whose figures go under the headline: the first gain and the first loss, or else the likeliest."""
+    scores = list(matchup.scores.values())
+    first = {score.verdict: score for score in reversed(scores)}
+    if decided := [first[verdict] for verdict in ("better", "worse") if verdict in first]:
+        return decided
+    return sorted(scores, key=lambda score: (not score.n, score.p_value or 0))[:1]
+
+
+def reach(score: ScoreDelta, among: Iterable[ScoreDelta]) -> float:
+    """How far a score's axis goes on each side of zero. Pass rates share one, so that their bars can be compared."""
+    alike = [one for one in among if one.name == score.name or one.kind == score.kind == "pass_fail"]
+    return 1.06 * max((abs(end or 0) for one in alike for end in (one.low, one.high)), default=0) or 1.0
+
+
+def marked_texts(difference: Difference) -> outputs.Marked | None:
+    """A difference that is too long for one line, as a diff."""
+    before, after = difference.texts or (difference.baseline or "", difference.candidate or "")
+    if difference.texts is None and max(len(before), len(after)) <= _INLINE_LENGTH:
+        return None
+    return outputs.mark(*(shorten(text, _MAX_DIFFERENCE) for text in (before, after)))

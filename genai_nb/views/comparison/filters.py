@@ -1,0 +1,63 @@
+"""The ways to narrow a comparison's rows. Each is worked out afresh, since labels move rows in and out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from genai_nb.genai.comparison.matchup import Matchup
+from genai_nb.genai.comparison.preference import Choice
+from genai_nb.genai.comparison.scores import Move
+from genai_nb.stats.column import Mask
+from genai_nb.store import pages
+
+Flag = Literal["errors", "human", "stale"]
+
+
+class Filter(NamedTuple):
+    label: str
+    pairs: Callable[[Matchup], Mask]
+
+
+def by_score(name: str, which: Move | Flag) -> Filter:
+    def pairs(matchup: Matchup) -> Mask:
+        score = matchup.paired[name]
+        if which in ("errors", "human", "stale"):
+            return score.flagged(0, which) | score.flagged(1, which)
+        return score.moves[which]
+
+    return Filter(f"{name}: {which.replace('_', ' ')}", pairs)
+
+
+def by_choice(question: int, choice: Choice) -> Filter:
+    return Filter(
+        f"judge: {choice}",
+        lambda matchup: next(one for one in matchup.preferences if one.question.key == question).having(choice),
+    )
+
+
+def by_slice(by: str, value: str) -> Filter:
+    def pairs(matchup: Matchup) -> Mask:
+        chosen = np.zeros(len(matchup.pairing), bool)
+        chosen[matchup.groups(by).get(value, [])] = True
+        return chosen
+
+    return Filter(f"{by.removeprefix('tags.').removeprefix('inputs.')}: {value}", pairs)
+
+
+def by_text(text: str) -> Filter:
+    """Pairs with the text in an input or an output. No edit changes those, so the store is asked only once."""
+    found: dict[tuple[int, int], list[int]] = {}
+
+    def pairs(matchup: Matchup) -> Mask:
+        chosen = np.zeros(len(matchup.pairing), bool)
+        for side, rows in zip(matchup.sides, matchup.pairing.rows, strict=True):
+            if (state := (side.key, len(side.roster.rows))) not in found:
+                listing = pages.of_run(side.key, [pages.containing(text)], None, False)
+                found[state] = listing.first(side.store, side.evaluation.size)
+            chosen |= np.isin(rows, np.array(found[state], int) // side.repeats)
+        return chosen
+
+    return Filter(text, pairs)

@@ -1,0 +1,169 @@
+"""One pair of rows, opened: the input and expectations once, then each run's output and feedback."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property, partial
+from typing import Any, Literal
+
+import numpy as np
+from markupsafe import Markup
+
+from genai_nb.entities import Assessment
+from genai_nb.entities.encoding import dumps
+from genai_nb.genai.comparison.comparison import Comparison
+from genai_nb.genai.comparison.matchup import Matchup
+from genai_nb.genai.comparison.pairing import NO_TRACE
+from genai_nb.stats.grades import Verdict, as_number, scored
+from genai_nb.store import pages
+from genai_nb.store.evaluations import StoredRow
+from genai_nb.views import verdicts
+from genai_nb.views.assessments import AssessmentPanel
+from genai_nb.views.base import Outcome, View, action
+from genai_nb.views.comparison import outputs, rows
+from genai_nb.views.content import LIMIT, Content
+from genai_nb.views.trace import TraceView
+
+MAX_MARKED = 60_000
+
+
+class HalfPanel(AssessmentPanel):
+    """The feedback or the expectations of a trace, without the other. `key` opens its form."""
+
+    template = "comparison/panel.html"
+
+    def __init__(self, row: StoredRow, about: str, key: str, first: list[str], **options: Any) -> None:
+        super().__init__(row.trace, **options)
+        self.about, self.key, self._first = about, key, first
+
+    def listed(self, kind: str) -> list[Assessment]:
+        """In the same order on both sides, with the scores that moved on top."""
+        rank = {name: place for place, name in enumerate(self._first)}
+        return sorted(super().listed(kind), key=lambda item: rank.get(item.name, len(rank)))
+
+
+class PairView(View):
+    """`key` is the row's index in the baseline's data. Lists of two have the baseline's first."""
+
+    template = "comparison/pair.html"
+
+    def __init__(self, comparison: Comparison, candidate: int, key: int, marked: bool = True) -> None:
+        self.comparison, self.candidate, self.key, self.marked = comparison, candidate, key, marked
+        self.whole = False
+        self.trace: TraceView | None = None
+        self.traced = 0
+        self._show([rows.telling_call(self.matchup, side, self.index) for side in (0, 1)])
+
+    @cached_property
+    def matchup(self) -> Matchup:
+        return self.comparison.matchups[self.candidate]
+
+    @property
+    def index(self) -> int:
+        return int(np.searchsorted(self.matchup.pairing.baseline, self.key))
+
+    @cached_property
+    def stored(self) -> list[StoredRow]:
+        return [rows.stored_rows(self.matchup, side, [at], spans=True)[0] for side, at in enumerate(self.positions)]
+
+    @cached_property
+    def shifts(self) -> list[rows.Shift]:
+        return rows.shifts(self.matchup, self.index, [rows.prepare(self.matchup, side, self.stored) for side in (0, 1)])
+
+    def children(self) -> Iterator[View]:
+        yield from super().children()
+        yield from self.panels
+
+    def context(self, live: bool) -> Mapping[str, Any]:
+        for panel, row in zip(self.panels, self.stored, strict=True):
+            panel.stale = list(row.stale)
+        if self.trace:
+            self.trace.panel.stale = self.panels[self.traced].stale
+            return {}
+        asked = Content(self._limit(live) / 2)
+        before, after = (row.expectations for row in self.stored)
+        shown, cut = self._outputs(live)
+        return {
+            "inputs": asked.stored(self.stored[1].trace.data.request or "null"),
+            "outputs": shown,
+            "cut": cut or asked.cut,
+            "identical": len({self._output_hash(side) for side in (0, 1)}) == 1
+            and not any(r.error for r in self.stored),
+            "other_expectations": {
+                name: before.get(name) for name in before | after if dumps(before.get(name)) != dumps(after.get(name))
+            },
+            "repeats": [rows.finished_calls(self.matchup, side, self.index) for side in (0, 1)],
+            "lent": [
+                [name for name, score in self.matchup.paired.items() if at in score.borrowed[side]]
+                for side, at in enumerate(self.positions)
+            ],
+            "LOOKS": rows.LOOKS,
+        }
+
+    @action
+    def show_trace(self, side: Literal[0, 1] | None) -> Outcome:
+        self.trace = None if side is None else TraceView(self.stored[side].trace, **self._options(side))
+        self.traced = self.traced if side is None else side
+        return Outcome(focus=f"trace-{self.traced}")
+
+    @action
+    def repeat(self, side: Literal[0, 1], position: int) -> None:
+        if position in rows.finished_calls(self.matchup, side, self.index):
+            self._show([position if index == side else at for index, at in enumerate(self.positions)])
+
+    @action
+    def lift(self) -> None:
+        self.whole = True
+
+    def _show(self, positions: list[int]) -> None:
+        self.positions = positions
+        self.reload()
+        order = [shift.name for shift in self.shifts]
+        self.panels = [
+            HalfPanel(self.stored[side], "feedback", key, order, **self._options(side)) for side, key in enumerate("Ff")
+        ]
+        self.expectations = HalfPanel(self.stored[1], "expectation", "e", [], **self._options(1))
+
+    def _options(self, side: int) -> dict[str, Any]:
+        return {"run_id": self.matchup.sides[side].run_id, "grade": partial(self._grade, side), "twins": self._twins}
+
+    @cached_property
+    def _twins(self) -> list[str]:
+        """Every call of this row in every compared run."""
+        found = [self.matchup.baseline.roster.traces[self.key]]
+        for matchup in self.comparison.matchups:
+            found += list(
+                matchup.candidate.roster.traces[matchup.pairing.candidate[matchup.pairing.baseline == self.key]]
+            )
+        return pages.trace_ids(
+            self.comparison.store, [key for key in np.concatenate(found).tolist() if key != NO_TRACE]
+        )
+
+    def _grade(self, side: int, name: str, value: Any) -> verdicts.Badge:
+        score, run = self.matchup.paired.get(name), self.matchup.sides[side]
+        if score is None or score.kind != "pass_fail":
+            return verdicts.of_value(name, value)
+        decides = score.columns[side].scorer.has_pass_if
+        passed = pages.known_outcome(run.store, run.key, name, value) if decides else None
+        if passed is None if decides else as_number(value) not in (0, 1):
+            return verdicts.of_value(name, value)
+        return verdicts.of_cell(scored(Verdict(value, passed)), rows.reading(score, side))
+
+    def _limit(self, live: bool) -> float:
+        return float("inf") if self.whole else LIMIT if live else LIMIT / 2
+
+    def _output_hash(self, side: int) -> int:
+        return self.matchup.sides[side].outputs(np.array([self.positions[side]]))[0]
+
+    def _outputs(self, live: bool) -> tuple[list[Markup], bool]:
+        """Both outputs, and whether either was shortened."""
+        before, after = (row.trace.data.response for row in self.stored)
+        contents = [Content(self._limit(live)) for _ in (0, 1)]
+        old, new = (c.take(text) for c, text in zip(contents, outputs.texts(before, after), strict=True))
+        comparable = self.marked and not any(row.error for row in self.stored) and len(old + new) <= 2 * MAX_MARKED
+        if comparable and self._output_hash(0) != self._output_hash(1):
+            shown = [Markup('<p class="prose">{}</p>').format(side) for side in outputs.mark(old, new)[:2]]
+        else:
+            contents = [Content(self._limit(live)) for _ in (0, 1)]
+            shown = [c.stored(text or "null") for c, text in zip(contents, (before, after), strict=True)]
+        return shown, any(content.cut for content in contents)

@@ -1,0 +1,130 @@
+"""Pairs of rows, ready to draw."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from markupsafe import Markup
+
+from genai_nb.entities.scores import Cell, ScoreSummary
+from genai_nb.genai.comparison.matchup import Matchup
+from genai_nb.genai.comparison.pairing import NO_TRACE
+from genai_nb.genai.comparison.scores import Move, PairedScore
+from genai_nb.store import evaluations, pairs
+from genai_nb.store.evaluations import StoredRow
+from genai_nb.views import run_rows, verdicts
+from genai_nb.views.comparison import outputs
+
+# The word, tone and icon of each way that a row can move.
+LOOKS: dict[Move, tuple[str, str, str]] = {
+    "regressed": ("Regressed", "fail", "sort-down"),
+    "improved": ("Improved", "pass", "sort-up"),
+    "changed": ("Changed", "info", "swap"),
+    "not_comparable": ("Not comparable", "warn", "alert"),
+    "unchanged": ("Unchanged", "none", "dot"),
+}
+
+
+@dataclass(slots=True)
+class Shift:
+    """One score on one pair of rows."""
+
+    name: str
+    move: Move
+    verdicts: list[run_rows.Verdict]
+
+
+@dataclass(slots=True)
+class Line:
+    """Fields that hold two things have the baseline's first."""
+
+    key: int
+    """The row's index in the baseline's data."""
+    index: int
+    outcome: Move
+    sides: list[run_rows.Row]
+    outputs: tuple[Markup, Markup]
+    shifts: list[Shift]
+    """The scores that moved or cannot be compared, losses first."""
+
+
+def load(matchup: Matchup, indexes: Sequence[int], marked: bool = True) -> list[Line]:
+    calls = [[telling_call(matchup, side, index) for index in indexes] for side in (0, 1)]
+    stored = [stored_rows(matchup, side, calls[side]) for side in (0, 1)]
+    texts = [
+        pairs.calls(side.store, side.roster.traces.ravel()[positions].tolist())
+        for side, positions in zip(matchup.sides, calls, strict=True)
+    ]
+    lines = []
+    for index, *rows, old, new in zip(indexes, *stored, *texts, strict=True):
+        sides = [prepare(matchup, side, rows) for side in (0, 1)]
+        shown = outputs.previews(old.outputs, new.outputs, marked and not any(row.error for row in rows))
+        moved = [shift for shift in shifts(matchup, index, sides) if shift.move != "unchanged"]
+        lines.append(Line(int(matchup.pairing.baseline[index]), index, matchup.outcome(index), sides, shown, moved))
+    return lines
+
+
+def stored_rows(matchup: Matchup, side: int, positions: Sequence[int], spans: bool = False) -> list[StoredRow]:
+    run = matchup.sides[side]
+    found = {row.position: row for row in evaluations.rows(run.store, run.key, positions, spans=spans)}
+    return [found[position] for position in positions]
+
+
+def finished_calls(matchup: Matchup, side: int, index: int) -> list[int]:
+    run, row = matchup.sides[side], int(matchup.pairing.rows[side][index])
+    return (row * run.repeats + np.flatnonzero(run.roster.traces[row] != NO_TRACE)).tolist()
+
+
+def telling_call(matchup: Matchup, side: int, index: int) -> int:
+    """Of a row's repeats, the one that shows the change: for a regression, the best before, the worst after."""
+    positions = finished_calls(matchup, side, index)
+    if len(positions) == 1:
+        return positions[0]
+    merit = -1e9 * matchup.sides[side].roster.crashed.ravel()[positions]
+    for score in matchup.paired.values():
+        if score.gains[index]:
+            grades = np.nan_to_num(score.columns[side].grades[positions]) / score.scale
+            merit += grades if score.greater_is_better else -grades
+    wants_best = (side == 0) == (matchup.outcome(index) == "regressed")
+    return positions[int(merit.argmax() if wants_best else merit.argmin())]
+
+
+def prepare(matchup: Matchup, side: int, rows: Sequence[StoredRow]) -> run_rows.Row:
+    scores = [reading(score, side) for score in matchup.paired.values()]
+    return run_rows.prepare(rows[side], matchup.sides[side].run_id, scores, ())
+
+
+def reading(score: PairedScore, side: int) -> ScoreSummary:
+    """As much of a summary as it takes to word a value."""
+    column = score.columns[side]
+    counted = column.worst is not None
+    return ScoreSummary(score.name, column.scorer.name, score.kind, score.greater_is_better, counts_app_errors=counted)
+
+
+def shifts(matchup: Matchup, index: int, sides: Sequence[run_rows.Row]) -> list[Shift]:
+    found = []
+    for name, score in matchup.paired.items():
+        move = next(move for move, mask in score.moves.items() if mask[index])
+        pair = [_as_compared(score, side, index, sides[side].verdicts[name]) for side in (0, 1)]
+        both_skipped = move == "not_comparable" and {one.badge.tone for one in pair} == {"none"}
+        found.append(Shift(name, "unchanged" if both_skipped else move, pair))
+    return sorted(found, key=lambda shift: list(LOOKS).index(shift.move))
+
+
+def _as_compared(score: PairedScore, side: int, index: int, own: run_rows.Verdict) -> run_rows.Verdict:
+    """One call's verdict, worded as the comparison counts the row: over its repeats, and with a borrowed label."""
+    column, value = score.columns[side], float(score.values[side][index])
+    calls = score.sides[side].calls(score.pairing.rows[side][index : index + 1])[0]
+    if is_borrowed := any(position in score.borrowed[side] for position in calls.tolist()):
+        note = f"A person's label on the identical output of {score.sides[1 - side].name}."
+        own = run_rows.Verdict(own.name, own.badge, ["human"], None, note)
+    if np.isnan(value) or not (is_borrowed or column.repeats > 1):
+        return own
+    if score.kind == "label":
+        cell = Cell("scored", (score.sides[0].texts.get(int(value)) or score.sides[1].texts[int(value)]))
+    else:
+        cell = Cell("scored", "true", value, value, weight=int((~np.isnan(column.grades[calls])).sum()))
+    own.badge = verdicts.of_cell(cell, reading(score, side))
+    return own

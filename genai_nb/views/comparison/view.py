@@ -1,0 +1,324 @@
+"""A comparison: the verdict, the scores, and the paired rows with regressions first."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from genai_nb.exceptions import InvalidInput
+from genai_nb.genai.comparison.comparison import Comparison
+from genai_nb.genai.comparison.matchup import Matchup
+from genai_nb.genai.comparison.preference import Choice, Preference
+from genai_nb.genai.comparison.scores import Move, ScoreDelta
+from genai_nb.genai.evaluation import slices
+from genai_nb.genai.evaluation.job import EvaluationJob
+from genai_nb.stats.paired import Indexes
+from genai_nb.store import Store, pages
+from genai_nb.views.base import Outcome, View, action
+from genai_nb.views.comparison import board, filters, rows
+from genai_nb.views.comparison.pair import PairView
+from genai_nb.views.host import explain
+from genai_nb.views.table import MAX_SEARCH, PAGE, STATIC_ROWS
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_TICK_SECONDS = 0.4
+
+
+def of_preference(preference: Preference, **options: Any) -> ComparisonView:
+    return ComparisonView(Comparison([side.result for side in preference.sides]), **options)
+
+
+class ComparisonView(View):
+    """`by` names a row tag or an input field to slice by. A row's key is its index in the baseline's data."""
+
+    template = "comparison/view.html"
+    store: Store
+
+    def __init__(self, comparison: Comparison, by: str = "") -> None:
+        self.comparison, self.store = comparison, comparison.store
+        self.candidate = 0
+        self.outcome: Move | None = None
+        self.filters: dict[str, filters.Filter] = {}
+        self.unfolded = False
+        """Whether the unchanged rows are listed too."""
+        self.marked = True
+        self.start = 0
+        self.picked: dict[int, None] = {}
+        self.opened: PairView | None = None
+        self.place = 0
+        """Where the open row is among `listed`."""
+        self._held: Indexes | None = None
+        self._rescores: list[EvaluationJob] = []
+        self._fields: list[str] = []
+        self.slice(by)
+
+    @cached_property
+    def matchups(self) -> list[Matchup]:
+        return self.comparison.matchups
+
+    @property
+    def matchup(self) -> Matchup:
+        return self.matchups[self.candidate]
+
+    @property
+    def tick(self) -> float | None:
+        return _TICK_SECONDS if self.jobs else None
+
+    @property
+    def jobs(self) -> list[EvaluationJob]:
+        """Those that are working on any of the runs."""
+        found = (self.store.memo.get(("job", result.run_id)) for result in self.comparison.results)
+        return [job for job in found if job is not None]
+
+    @property
+    def selection(self) -> pd.DataFrame:
+        """The ticked pairs or, with none ticked, the one that is open, as in `Comparison.rows`."""
+        return self._frame(self._indexes(list(self.picked) or ([self.opened.key] if self.opened else [])))
+
+    @property
+    def rows(self) -> pd.DataFrame:
+        return self._frame(self._matching)
+
+    @cached_property
+    def _narrowed(self) -> Any:
+        """Which pairs pass every filter, the outcome apart."""
+        masks = [one.pairs(self.matchup) for one in self.filters.values()]
+        return np.logical_and.reduce([np.ones(len(self.matchup.pairing), bool), *masks])
+
+    @cached_property
+    def counts(self) -> dict[Move, int]:
+        return {move: int(np.count_nonzero(self._narrowed & self.matchup.having(move))) for move in rows.LOOKS}
+
+    @cached_property
+    def _matching(self) -> Indexes:
+        chosen = self._narrowed & self.matchup.having(self.outcome) if self.outcome else self._narrowed
+        return self.matchup.order[chosen[self.matchup.order]]
+
+    @property
+    def folded(self) -> int:
+        """How many unchanged rows are left off the end of the list. Those that someone asked for are not."""
+        return 0 if self.unfolded or self.outcome or self.filters else self.counts["unchanged"]
+
+    @property
+    def listed(self) -> Indexes:
+        """The keys in order. While a row is open they hold still, so that labelling it makes no other slip by."""
+        if self._held is not None:
+            return self._held
+        return self.matchup.pairing.baseline[self._matching[: len(self._matching) - self.folded]]
+
+    @property
+    def fields(self) -> list[str]:
+        if not self._fields:
+            self._fields = list(dict.fromkeys(name for s in self.matchup.sides for name in slices.fields(s.result)))
+        return self._fields
+
+    @cached_property
+    def sliced(self) -> dict[str, list[ScoreDelta]]:
+        groups = itertools.groupby(self.matchup.sliced(self.by), lambda entry: entry[0])
+        return {value: [score for _, score in group if score.kind != "label"][:3] for value, group in groups}
+
+    def context(self, live: bool) -> Mapping[str, Any]:
+        listed = self.listed
+        self.start = min(self.start, max(len(listed) - 1, 0) // PAGE * PAGE)
+        keys = listed[:STATIC_ROWS] if not live else listed[:0] if self.opened else listed[self.start :][:PAGE]
+        return {
+            **board.parts(),
+            "m": self.matchup,
+            "lines": rows.load(self.matchup, self._indexes(keys).tolist(), self.marked),
+            "total": len(listed),
+            "page_size": PAGE,
+            "stale": sum(int(column["stale"].sum()) for side in self._sides for column in side.columns.values()),
+            "failures": [explain(job.error) for job in self._rescores if isinstance(job.error, Exception)],
+        }
+
+    def text(self) -> str:
+        lines = [repr(self.comparison)]
+        shown = rows.load(self.matchup, self._indexes(self.listed[:5]).tolist(), marked=False)
+        for line in shown:
+            old, new = line.sides
+            lines.append(f"#{line.key} {line.outcome}: {old.request}")
+            lines.append(f"    {old.error or old.response} → {new.error or new.response}")
+            for shift in line.shifts:
+                before, after = shift.verdicts
+                why = f" ({after.reason[:160]})" if after.reason else ""
+                lines.append(f"    {shift.name}: {before.badge.word} → {after.badge.word}{why}")
+        return "\n".join([*lines, f"{len(shown)} of {len(self.matchup.pairing):,} paired rows shown"])
+
+    @action
+    def choose(self, candidate: int) -> None:
+        self.candidate = range(len(self.matchups))[candidate]
+        self.picked, self.filters = {}, {}
+        self._restart()
+
+    @action
+    def swap(self) -> None:
+        self.comparison = self.comparison.swapped(self.candidate)
+        self.picked = {}
+        self._restart()
+
+    @action
+    def only_outcome(self, value: Move | None) -> None:
+        self.outcome = value
+        self._restart()
+
+    @action
+    def only(self, score: str, which: Move | filters.Flag) -> None:
+        if score not in self.matchup.paired:
+            raise InvalidInput(f"The runs do not share a score {score!r}.")
+        self._toggle(f"score {score}", filters.by_score(score, which))
+
+    @action
+    def only_choice(self, question: int, choice: Choice) -> None:
+        self._toggle(f"judge {question}", filters.by_choice(question, choice))
+
+    @action
+    def only_slice(self, value: str) -> None:
+        self._toggle("slice", filters.by_slice(self.by, value))
+
+    @action
+    def search(self, text: str) -> None:
+        if len(text) > MAX_SEARCH:
+            raise InvalidInput(f"The search has {len(text):,} characters; the limit is {MAX_SEARCH}.")
+        self.filters.pop("search", None)
+        if text.strip():
+            self.filters["search"] = filters.by_text(text.strip())
+        self._restart()
+
+    @action
+    def remove_filter(self, name: str) -> None:
+        self.filters.pop(name, None)
+        self._restart()
+
+    @action
+    def clear_filters(self) -> None:
+        self.filters, self.outcome = {}, None
+        self._restart()
+
+    @action
+    def slice(self, field: str) -> None:
+        if field:
+            self.matchup.groups(field)
+        self.by = field
+        self.reload()
+
+    @action
+    def unfold(self, show: bool) -> Outcome | None:
+        first, self.unfolded = len(self.listed), show
+        return self._go(first) if show else None
+
+    @action
+    def set_marked(self, value: bool) -> None:
+        self.marked = value
+        if self.opened:
+            self.opened.marked = value
+
+    @action
+    def page(self, by: int, follow: bool = False) -> Outcome | None:
+        """With `follow`, the cursor has run off the end of the page and comes along."""
+        if not 0 <= (start := self.start + by * PAGE) < len(self.listed):
+            return None
+        moved = self._go(start if by > 0 else start + PAGE - 1)
+        return moved if follow else None
+
+    @action
+    def jump(self, by: int, key: int | None = None) -> Outcome | None:
+        """To the first row of the next or the previous group: regressions, improvements and so on."""
+        listed = self.listed
+        outcomes = self.matchup.outcomes[self._indexes(listed)]
+        starts = np.flatnonzero(np.diff(outcomes, prepend=-1))
+        here = self.place if self.opened else self.start if key is None else int(np.argmax(listed == key))
+        ahead = starts[starts > here] if by > 0 else starts[starts < here][::-1]
+        return self._go(int(ahead[0])) if len(ahead) else None
+
+    @action
+    def open(self, key: int) -> Outcome:
+        listed = self.listed
+        if key not in listed:
+            raise InvalidInput("That row no longer matches the filters.")
+        self._held = listed
+        self._go(int(np.argmax(listed == key)))
+        return Outcome(focus=f"{self.id}-opened")
+
+    @action
+    def step(self, by: int) -> None:
+        if self.opened and 0 <= self.place + by < len(self.listed):
+            self._go(self.place + by)
+
+    @action
+    def close(self) -> Outcome | None:
+        if self.opened is None:
+            return None
+        key, self.opened, self._held = self.opened.key, None, None
+        # An edit may have taken the row out of the list; the one that has moved into its place is next.
+        found = np.flatnonzero(self.listed == key)
+        return self._go(int(found[0]) if len(found) else min(self.place, len(self.listed) - 1))
+
+    @action
+    def pick(self, key: int) -> None:
+        if key in self.picked:
+            del self.picked[key]
+        elif key in self.matchup.pairing.baseline:
+            self.picked[key] = None
+
+    @action
+    def pick_all(self, everything: bool) -> None:
+        self.picked = dict.fromkeys(self.listed.tolist() if everything else ())
+
+    @action
+    def copy_ids(self) -> Outcome:
+        """A line for each ticked pair: the baseline's trace id, a tab, and the candidate's."""
+        chosen = self._indexes(list(self.picked))
+        ids = [
+            pages.trace_ids(self.store, side.first_traces(own[chosen]))
+            for side, own in zip(self.matchup.sides, self.matchup.pairing.rows, strict=True)
+        ]
+        return Outcome(copy="\n".join(map("\t".join, zip(*ids, strict=True))))
+
+    @action
+    def rescore(self) -> None:
+        if self.jobs:
+            raise InvalidInput("A run is still being scored. Rescore when it has finished.")
+        self._rescores = []
+        for side in self._sides:
+            if any(column["stale"].any() for column in side.columns.values()):
+                self._rescores.append(side.result.start_rescore())
+
+    @property
+    def _sides(self) -> list[Any]:
+        return [self.matchup.baseline, *(matchup.candidate for matchup in self.matchups)]
+
+    def _indexes(self, keys: Any) -> Indexes:
+        return np.searchsorted(self.matchup.pairing.baseline, keys)
+
+    def _frame(self, indexes: Indexes) -> pd.DataFrame:
+        from genai_nb.genai.comparison import frames
+
+        return frames.rows_frame(self.matchup, indexes)
+
+    def _go(self, place: int) -> Outcome | None:
+        """Bring this place of the list into sight: opened if a row is open, and otherwise under the cursor."""
+        if not 0 <= place < len(listed := self.listed):
+            return None
+        self.place, self.start = place, place // PAGE * PAGE
+        if self._held is None:
+            return Outcome(focus=f"row-{listed[place]}")
+        self.opened = PairView(self.comparison, self.candidate, int(listed[place]), self.marked)
+        return None
+
+    def _toggle(self, name: str, new: filters.Filter) -> None:
+        """Set the filter called `name`, or remove it if it is already this one."""
+        old = self.filters.pop(name, None)
+        if old is None or old.label != new.label:
+            self.filters[name] = new
+        self.outcome = None
+        self._restart()
+
+    def _restart(self) -> None:
+        self.start, self.opened, self._held = 0, None, None
+        self.reload()
