@@ -122,8 +122,10 @@ def _on_trace(comparison: Comparison, name: str) -> Sql:
     if name == "run_id":
         runs = comparison.on_text("run_id")
         among = f"run IN (SELECT id FROM runs WHERE {runs.text})"
-        text = f"t.id IN (SELECT id FROM traces WHERE {among} UNION ALL SELECT trace FROM run_rows WHERE {among})"
-        return Sql(text, [*runs.parameters, *runs.parameters])
+        items = "labeling_sessions s JOIN labeling_items ON session = s.id"
+        members = ("id FROM traces", "trace FROM run_rows", f"trace FROM {items}", f"ifnull(other, 0) FROM {items}")
+        text = " UNION ALL ".join(f"SELECT {member} WHERE {among}" for member in members)
+        return Sql(f"t.id IN ({text})", [*runs.parameters] * len(members))
     raise _unknown(comparison)
 
 

@@ -1,0 +1,122 @@
+"""The records of human labeling: schemas, sessions, their items, and what each reviewer has done with them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from genai_nb.entities.label_inputs import InputType
+from genai_nb.exceptions import InvalidInput
+
+PENDING = "pending"
+DRAFT = "draft"
+DONE = "done"
+SKIPPED = "skipped"
+STATES = (PENDING, DRAFT, DONE, SKIPPED)
+
+LABELING_RUN = "genai_labeling"
+"""The `mlflow.runType` tag of a session's run."""
+SESSION_ID = "genai_nb.labeling.sessionId"
+"""In the metadata of each label that was given in a session."""
+
+
+class LabelSchemaType(StrEnum):
+    FEEDBACK = "feedback"
+    EXPECTATION = "expectation"
+
+
+@dataclass(frozen=True)
+class LabelSchema:
+    """One question for reviewers. Its answers are stored as feedback or expectations under its `name`."""
+
+    name: str
+    type: LabelSchemaType
+    input: InputType
+    title: str | None = None
+    """The question as reviewers see it; without one they see the name."""
+    instruction: str | None = None
+    enable_comment: bool = False
+    required: bool = True
+    schema_id: str = field(default="", compare=False)
+    experiment_id: str = field(default="", compare=False)
+
+
+class InvalidAnswers(InvalidInput):
+    """An item was not submitted. `problems` has a sentence for each question at fault, by its name."""
+
+    def __init__(self, problems: dict[str, str]) -> None:
+        super().__init__(" ".join(f"{name}: {problem}" for name, problem in problems.items()))
+        self.problems = problems
+
+
+@dataclass(frozen=True, slots=True)
+class SessionInfo:
+    """A session apart from its items, as it is now."""
+
+    key: int
+    session_id: str
+    run_id: str
+    experiment_id: str
+    name: str
+    created_time: int
+    deleted: bool
+    size: int
+    schemas: list[LabelSchema]
+    assigned_users: list[str]
+    reviewers_per_item: int | None
+    settings: dict[str, Any]
+    """The arguments that it was created with and, under "pairs", the two runs of a blind A/B session."""
+
+    @property
+    def blind(self) -> bool:
+        return "pairs" in self.settings
+
+
+class Item(NamedTuple):
+    """One thing to label, by the keys of its traces."""
+
+    trace: int
+    other: int | None = None
+    """A second trace with the same output, which gets the same labels; in an A/B session, the candidate's."""
+    flipped: bool = False
+    """Whether an A/B session shows `other` as A."""
+
+
+class Answers(NamedTuple):
+    """One reviewer's answers to one item, by the name of the question."""
+
+    values: dict[str, Any]
+    comments: dict[str, str]
+
+
+class Response(NamedTuple):
+    """Where one reviewer stands with one item."""
+
+    state: str = PENDING
+    submitted: Answers | None = None
+    draft: Answers | None = None
+    """What was entered since, unchecked."""
+    turn: int = 0
+    """Rises with each of the reviewer's decisions in the session; 0 before the first on this item."""
+
+
+class Progress(NamedTuple):
+    """How many of a reviewer's items are in each state."""
+
+    pending: int = 0
+    draft: int = 0
+    done: int = 0
+    skipped: int = 0
+
+    @property
+    def total(self) -> int:
+        return sum(self)
+
+
+@dataclass(frozen=True, slots=True)
+class Agent:
+    """An app that reviewers can chat with."""
+
+    agent_name: str
+    model_serving_endpoint: str

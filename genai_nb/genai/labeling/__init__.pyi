@@ -1,0 +1,11 @@
+from .catalog import create_labeling_session as create_labeling_session
+from .catalog import delete_labeling_session as delete_labeling_session
+from .catalog import get_labeling_session as get_labeling_session
+from .catalog import get_labeling_sessions as get_labeling_sessions
+from .quick import label as label
+from .quick import label_pairs as label_pairs
+from .review_app import Agent as Agent
+from .review_app import ReviewApp as ReviewApp
+from .review_app import get_review_app as get_review_app
+from .reviewer import Reviewer as Reviewer
+from .session import LabelingSession as LabelingSession

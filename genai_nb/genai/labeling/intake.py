@@ -1,0 +1,86 @@
+"""Turns traces in any form, and dataset records, into the keys of stored traces."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from genai_nb.entities import Expectation, Span, Trace, TraceData, TraceInfo, TraceState, keys
+from genai_nb.entities.content import shorten
+from genai_nb.entities.dataset import DatasetRecord
+from genai_nb.entities.encoding import dumps, plain
+from genai_nb.entities.ids import new_span_id, now_ms
+from genai_nb.entities.span import OK
+from genai_nb.exceptions import InvalidInput, NotFound
+from genai_nb.interop.binary_files import frame_records
+from genai_nb.store import Store, labeling, traces
+
+_FORMS = "Give Trace objects, their ids or JSON, or the DataFrame from search_traces()."
+
+
+def trace_keys(store: Store, given: Any, experiment_id: str) -> list[int]:
+    """In order, each once. Traces from elsewhere are filed in the experiment, once all have been checked."""
+    given = [given] if isinstance(given, Trace | str) else frame_records(given)
+    if isinstance(given, Mapping | bytes) or not isinstance(given, Iterable):
+        raise InvalidInput(f"A {type(given).__name__} holds no traces. {_FORMS}")
+    found = {_id(one): one for one in map(_trace_or_id, given)}
+    stored = labeling.keys_of(store, found)
+    new = [_copy(one, store) for trace_id, one in found.items() if trace_id not in stored]
+    for trace in new:
+        spans = sorted(trace.data.spans, key=lambda span: span.parent_id is not None)
+        store.enqueue(traces.TraceWrite(replace(trace.info, experiment_id=experiment_id), spans))
+    if new:
+        store.flush()
+        stored = labeling.keys_of(store, found)
+    return [stored[trace_id] for trace_id in found]
+
+
+def record_traces(store: Store, records: Sequence[DatasetRecord]) -> list[Trace]:
+    """For each record, the trace that it came from if that still says the same, or else one made of the record."""
+    sources = traces.get(store, filter(None, (record.source.source_data.get("trace_id") for record in records)))
+    found = []
+    for record in records:
+        source = sources.get(record.source.source_data.get("trace_id", ""))
+        same = source and source.inputs == record.inputs and record.outputs in (None, source.outputs)
+        found.append(source if source and same and source.expectations == record.expectations else _made_of(record))
+    return found
+
+
+def _trace_or_id(one: Any) -> Trace | str:
+    if isinstance(one, Mapping) and "info" not in one:
+        one = one.get("trace", one.get("trace_id", one))
+    if isinstance(one, str):
+        return Trace.from_json(one) if one.lstrip().startswith("{") else one
+    if isinstance(one, Mapping) and "info" in one:
+        return Trace.from_dict(one)
+    if not isinstance(one, Trace):
+        raise InvalidInput(f"{shorten(dumps(plain(one)), 60)} is not a trace. {_FORMS}")
+    return one
+
+
+def _id(one: Trace | str) -> str:
+    return one if isinstance(one, str) else one.trace_id
+
+
+def _copy(one: Trace | str, store: Store) -> Trace:
+    if isinstance(one, str):
+        raise NotFound(f"There is no trace {shorten(one, 60)!r} in {store.path}. {_FORMS}")
+    if not one.data.spans:
+        raise InvalidInput(f"The trace {one.trace_id} has no spans. Search for it with include_spans=True.")
+    return Trace.from_dict(plain(one.to_dict()))
+
+
+def _made_of(record: DatasetRecord) -> Trace:
+    """Its id follows from the record's call, so adding the dataset again adds nothing, even after a `sync`."""
+    call = dumps([record.dataset_record_id, record.inputs, record.outputs])
+    trace_id, now = "tr-" + hashlib.blake2b(call.encode(), digest_size=16).hexdigest(), now_ms()
+    outputs = None if record.outputs is None else dumps(record.outputs)
+    times = (now * 1_000_000,) * 2
+    root = Span(
+        trace_id, new_span_id(), None, "dataset_record", "UNKNOWN", *times, OK, dumps(record.inputs), outputs, {}, ()
+    )
+    info = TraceInfo(trace_id, "0", now, 0, TraceState.OK, tags=record.tags | {keys.TRACE_NAME: root.name})
+    info.assessments = [Expectation(name, value) for name, value in record.expectations.items() if value is not None]
+    return Trace(info, TraceData([root]))

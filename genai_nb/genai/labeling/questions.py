@@ -1,0 +1,48 @@
+"""The questions that are asked when nobody has written any: those that the scorers were asked."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from genai_nb.entities.label_inputs import InputNumeric, InputPassFail, InputType
+from genai_nb.entities.labeling import LabelSchema, LabelSchemaType
+from genai_nb.genai.evaluation.result import EvaluationResult
+from genai_nb.stats.grades import as_number
+from genai_nb.store import Store, labeling
+
+QUALITY = LabelSchema(
+    "quality", LabelSchemaType.FEEDBACK, InputPassFail("Good", "Bad"), "Is this a good answer?", None, True
+)
+_WORDS = ("yes", "no")
+
+
+def about_scores(results: Sequence[EvaluationResult]) -> dict[str, LabelSchema]:
+    """A question for each pass/fail or numeric score that all these runs have, answered in the score's own terms."""
+    result, others = results[0], [other.scores for other in results[1:]]
+    evaluation, found = result.evaluation, {}
+    for name, score in result.scores.items():
+        if score.kind == "label" or not all(name in scores for scores in others):
+            continue
+        scorer = evaluation.scorers[score.scorer]
+        asked: InputType = InputNumeric(*scorer.value_range or ())
+        if score.kind == "pass_fail":
+            # Where True is the bad outcome, "Pass" would store the opposite of what the person means.
+            labels = ("Pass", "Fail") if score.greater_is_better else ("Yes", "No")
+            in_words = not scorer.has_pass_if and labeling.says_yes_or_no(result.store, evaluation.key, name)
+            asked = InputPassFail(*labels, values=_WORDS if in_words else (True, False))
+        found[name] = _question(name, asked, scorer.description if name == score.scorer else None)
+    return found
+
+
+def about_feedback(store: Store, traces: Sequence[int]) -> dict[str, LabelSchema]:
+    """A question for each name under which scorers have given these traces nothing but yes and no."""
+    return {
+        name: _question(name, InputPassFail("Yes", "No", values=_WORDS if isinstance(seen[0], str) else (True, False)))
+        for name, seen in labeling.verdict_values(store, traces).items()
+        if all(isinstance(value, bool | str) and as_number(value) is not None for value in seen)
+    }
+
+
+def _question(name: str, asked: InputType, description: str | None = None) -> LabelSchema:
+    gist = " ".join((description or "").strip().split("\n\n")[0].split())
+    return LabelSchema(name, LabelSchemaType.FEEDBACK, asked, None, gist or None, True)

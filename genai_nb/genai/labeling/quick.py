@@ -1,0 +1,160 @@
+"""`label` and `label_pairs`: a labeling session in one line."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from genai_nb import store as stores
+from genai_nb.entities.label_inputs import InputPassFail
+from genai_nb.entities.labeling import LabelSchema
+from genai_nb.exceptions import InvalidInput
+from genai_nb.genai.datasets.dataset import EvaluationDataset
+from genai_nb.genai.evaluation.result import EvaluationResult, load_result
+from genai_nb.genai.label_schemas import checked, checked_name
+from genai_nb.genai.labeling import catalog, drawing, intake, questions, sides
+from genai_nb.genai.labeling.catalog import Schemas
+from genai_nb.genai.labeling.drawing import Dice, Draw
+from genai_nb.genai.labeling.session import LabelingSession
+from genai_nb.store import Store, label_responses, label_samples, label_schemas, labeling, runs
+from genai_nb.tracking.experiments import active_experiment_id
+
+if TYPE_CHECKING:
+    from genai_nb.genai.comparison.comparison import Comparison
+
+
+def label(
+    result_or_traces: Any,
+    schemas: Schemas | None = None,
+    sample: int | None = None,
+    seed: int | None = None,
+    *,
+    name: str | None = None,
+) -> LabelingSession:
+    """Label rows yourself, in the notebook. Running the cell again opens the same session, where you left it.
+
+    Args:
+        result_or_traces: A result or a run's name, a comparison of two runs, traces in any form, or a dataset.
+        schemas: The questions: schemas, or the names of schemas or scores. By default, the pass/fail scores.
+        sample: Draw this many rows at random, and from a comparison the same rows of both runs. Labels on a run's
+            sample, or on all its rows, are what `estimate` uses. A larger sample keeps the rows already labelled.
+        seed: Draw other rows.
+        name: The session's name.
+    """
+    subject: Any = load_result(result_or_traces) if isinstance(result_or_traces, str) else result_or_traces
+    store = subject.store if isinstance(getattr(subject, "store", None), Store) else stores.current()
+    with stores.using(store):
+        results, keys = _rows_of(subject, store)
+        identity = [result.run_id for result in results] or keys
+        dice = Dice(sample, seed, catalog.digest(identity))
+        if len(results) == 2:
+            draw = drawing.from_pairs(subject.matchups[0], dice)
+        else:
+            draw = drawing.from_run(results[0], dice) if results else drawing.from_traces(keys, dice)
+        if not draw.items:
+            raise InvalidInput("There is nothing to label: no finished row and no trace was given.")
+        experiment = _experiment(results)
+        suggested = questions.about_scores(results) if results else questions.about_feedback(store, keys)
+        asked = _questions(schemas, suggested, store, experiment)
+        title = " and ".join(result.name for result in results) or f"{len(keys):,} trace{'s' * (len(keys) != 1)}"
+        return _open(store, results, name, f"Labels for {title}", asked, identity, draw, {})
+
+
+def label_pairs(
+    baseline: Comparison | EvaluationResult | str,
+    candidate: EvaluationResult | str | None = None,
+    question: str = "Which answer is better?",
+    sample: int | None = None,
+    seed: int | None = None,
+    *,
+    instruction: str | None = None,
+    name: str | None = None,
+) -> LabelingSession:
+    """A blind A/B test of two runs, or of a comparison's: each row's two outputs, with the sides shuffled.
+
+    Rows whose outputs are the same are left out. `session.preference` has the candidate's wins, ties and losses.
+    """
+    from genai_nb.genai.comparison.comparison import Comparison, require_rows
+
+    if isinstance(baseline, Comparison) != (candidate is None):
+        raise InvalidInput("Give label_pairs two runs, or one comparison of two runs.")
+    comparison = baseline if isinstance(baseline, Comparison) else Comparison([baseline, candidate or ""])
+    results = _both(comparison)
+    require_rows(comparison.matchups[0])
+    asked, run_ids = checked(sides.question(question, instruction)), [result.run_id for result in results]
+    draw, identical = drawing.blind_pairs(comparison.matchups[0], Dice(sample, seed, catalog.digest(run_ids)))
+    if not draw.items:
+        raise InvalidInput(f"The two runs gave the same output on each of their {identical:,} shared rows.")
+    title, settings = f"A/B test of {' and '.join(comparison.names)}", {"pairs": run_ids, "identical": identical}
+    with stores.using(comparison.store):
+        return _open(comparison.store, results, name, title, [asked], [*run_ids, asked.title], draw, settings)
+
+
+def _rows_of(subject: Any, store: Store) -> tuple[list[EvaluationResult], list[int]]:
+    """The runs to draw from, or else the traces. Traces that are all the rows of a run stand for that run."""
+    comparisons = sys.modules.get("genai_nb.genai.comparison.comparison")  # importing it would load scipy
+    if comparisons and isinstance(subject, comparisons.Comparison):
+        return _both(subject), []
+    if isinstance(subject, EvaluationResult):
+        return [subject], []
+    if isinstance(subject, EvaluationDataset):
+        subject = intake.record_traces(store, subject.records)
+    keys = intake.trace_keys(store, subject, active_experiment_id())
+    run_id = label_samples.run_of(store, keys)
+    if run_id and (result := EvaluationResult(store, run_id)).evaluation.repeats == 1:
+        return [result], []
+    return [], keys
+
+
+def _both(comparison: Comparison) -> list[EvaluationResult]:
+    if len(comparison.results) != 2:
+        raise InvalidInput("Label two runs at a time: pass compare(baseline, candidate), with one candidate.")
+    return comparison.results
+
+
+def _experiment(results: Sequence[EvaluationResult]) -> str:
+    return runs.info(results[-1].store, results[-1].run_id).experiment_id if results else active_experiment_id()
+
+
+def _questions(
+    given: Schemas | None, suggested: Mapping[str, LabelSchema], store: Store, experiment_id: str
+) -> list[LabelSchema]:
+    """A schema that someone wrote under a score's name takes the place of the question made up for that score."""
+    known = {**suggested, questions.QUALITY.name: questions.QUALITY} | label_schemas.of_experiment(store, experiment_id)
+    if given is None:
+        verdicts = [name for name, schema in suggested.items() if isinstance(schema.input, InputPassFail)]
+        given = verdicts[: catalog.MAX_QUESTIONS] or [questions.QUALITY.name]
+    listed = [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
+    return catalog.resolve([known.get(one, one) if isinstance(one, str) else one for one in listed], experiment_id)
+
+
+def _open(
+    store: Store,
+    results: Sequence[EvaluationResult],
+    name: str | None,
+    title: str,
+    asked: Sequence[LabelSchema],
+    subject: Any,
+    draw: Draw,
+    settings: Mapping[str, Any],
+) -> LabelingSession:
+    experiment, drawn = _experiment(results), len(draw.positions[0] if draw.positions else draw.items)
+    title += f" ({drawn:,} of {draw.population:,})" if drawn < draw.population else ""
+    recipe = [name, subject, draw.population, [item[:2] for item in draw.items]]
+    family = catalog.digest([subject, [schema.name for schema in asked]])
+    title = title if name is None else checked_name(name, "A labeling session")
+    with store.edit():
+        session, is_new = catalog.find_or_create(
+            store, experiment, title, asked, recipe, {**settings, "family": family}
+        )
+        if is_new:
+            key = session.info.key
+            labeling.add_items(store, key, draw.items)
+            if draw.positions:
+                run_keys = [result.evaluation.key for result in results]
+                label_samples.record(store, key, draw.population, run_keys, draw.positions)
+            for earlier in labeling.of_experiment(store, experiment):
+                if earlier.settings.get("family") == family and earlier.key != key:
+                    label_responses.carry_over(store, key, earlier.key)
+    return session

@@ -1,0 +1,62 @@
+"""The review app: an experiment's label schemas, and the agents that its reviewers can chat with."""
+
+from __future__ import annotations
+
+from genai_nb import store as stores
+from genai_nb.entities.encoding import clean_text
+from genai_nb.entities.labeling import Agent as Agent
+from genai_nb.entities.labeling import LabelSchema
+from genai_nb.exceptions import InvalidInput, NotFound
+from genai_nb.genai.label_schemas import checked_name, experiment_or_active
+from genai_nb.store import Store, label_schemas
+
+
+class ReviewApp:
+    """One for each experiment. It reads the store each time."""
+
+    def __init__(self, store: Store, experiment_id: str) -> None:
+        self.store, self.experiment_id = store, experiment_id
+        self.review_app_id = f"ra-{experiment_id}"
+
+    def __repr__(self) -> str:
+        return f"ReviewApp(experiment_id={self.experiment_id!r}, agents={[a.agent_name for a in self.agents]})"
+
+    @property
+    def agents(self) -> list[Agent]:
+        return label_schemas.agents(self.store, self.experiment_id)
+
+    @property
+    def label_schemas(self) -> list[LabelSchema]:
+        return list(label_schemas.of_experiment(self.store, self.experiment_id).values())
+
+    def get_agent(self, agent_name: str) -> Agent:
+        """The agent of this name."""
+        agents = {agent.agent_name: agent for agent in self.agents}
+        if found := agents.get(str(agent_name).strip()):
+            return found
+        known = f"It has {', '.join(map(repr, agents))}." if agents else "get_review_app().add_agent(...) adds one."
+        raise NotFound(f"The review app has no agent {agent_name!r}. {known}")
+
+    def add_agent(self, *, agent_name: str, model_serving_endpoint: str, overwrite: bool = False) -> ReviewApp:
+        """Name an endpoint, such as "openai:/gpt-4.1-mini", for reviewers to chat with. Nothing is called here."""
+        name, endpoint = checked_name(agent_name, "An agent"), model_serving_endpoint
+        if not isinstance(endpoint, str) or not (endpoint := endpoint.strip()):
+            raise InvalidInput("`model_serving_endpoint` must be an address, such as 'openai:/gpt-4.1-mini'.")
+        if clean_text(endpoint) != endpoint:
+            raise InvalidInput("`model_serving_endpoint` holds a credential. Put that in an environment variable.")
+        with self.store.write():
+            old = {agent.agent_name: agent.model_serving_endpoint for agent in self.agents}.get(name, endpoint)
+            if old != endpoint and not overwrite:
+                raise InvalidInput(f"The agent {name!r} is already {old!r}. Pass overwrite=True to replace it.")
+            label_schemas.set_agent(self.store, self.experiment_id, name, endpoint)
+        return self
+
+    def remove_agent(self, agent_name: str) -> ReviewApp:
+        """Take an agent off the app. Its conversations and their labels stay."""
+        label_schemas.set_agent(self.store, self.experiment_id, self.get_agent(agent_name).agent_name, None)
+        return self
+
+
+def get_review_app(experiment_id: str | None = None) -> ReviewApp:
+    """The review app of this experiment, or of the active one."""
+    return ReviewApp(stores.current(), experiment_or_active(experiment_id))

@@ -1,0 +1,230 @@
+"""One person's work in one session. Items are named by position, so nothing outside the session can be reached."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from genai_nb import store as stores
+from genai_nb.entities import Assessment, AssessmentSource, Expectation, Feedback, Trace
+from genai_nb.entities.encoding import dumps, plain
+from genai_nb.entities.label_inputs import InputText, is_blank
+from genai_nb.entities.labeling import (
+    DONE,
+    DRAFT,
+    PENDING,
+    SESSION_ID,
+    SKIPPED,
+    Answers,
+    InvalidAnswers,
+    Item,
+    LabelSchema,
+    Progress,
+    Response,
+    SessionInfo,
+)
+from genai_nb.exceptions import InvalidInput, NotFound
+from genai_nb.genai.labeling import sides
+from genai_nb.store import Store, label_responses, labeling
+from genai_nb.tracing import assessments
+
+Undo = Callable[[], object]
+MAX_DRAFT = 1_000_000
+
+
+class Reviewer:
+    """What `session.reviewer(name)` returns, and what the labeling screen works through.
+
+    Every call checks afresh that the session exists, that this person may label in it, and that the item is theirs.
+    """
+
+    def __init__(self, store: Store, session_id: str, name: str) -> None:
+        self.store, self.session_id, self.name = store, session_id, name
+
+    def __repr__(self) -> str:
+        progress = self.progress
+        return f"Reviewer({self.name!r}, {progress.done:,} of {progress.total:,} done)"
+
+    @property
+    def session(self) -> SessionInfo:
+        info = labeling.by_id(self.store, self.session_id)
+        if info is None or info.deleted:
+            raise NotFound("This labeling session has been deleted.")
+        users = info.assigned_users
+        if users and self.name not in users and self.name != AssessmentSource.current_user().source_id:
+            raise InvalidInput(f"{self.name} is not assigned to this session. Its owner can set_assigned_users([...]).")
+        return info
+
+    @property
+    def states(self) -> dict[int, str]:
+        """This person's items by position, in order: pending, draft, done or skipped."""
+        with self.store.read():
+            return states_of(self.store, self.session, self.name)
+
+    @property
+    def progress(self) -> Progress:
+        return Progress(**Counter(self.states.values()))
+
+    def traces(self, position: int, *, spans: bool = True) -> list[Trace]:
+        """What there is to label: one trace or, in an A/B session, A and then B."""
+        with self.store.read():
+            info, item, _ = self._open(position)
+            return labeling.load_traces(self.store, sides.shown(item) if info.blind else [item.trace], spans=spans)
+
+    def response(self, position: int) -> Response:
+        """The item's state, with what this person has submitted and drafted."""
+        with self.store.read():
+            info, item, response = self._open(position)
+        return response._replace(submitted=sides.as_shown(item, response.submitted)) if info.blind else response
+
+    def recent(self, limit: int = 5) -> dict[int, Response]:
+        """The latest items that were submitted or skipped, by position, newest first."""
+        with self.store.read():
+            return {
+                at: self.response(at) for at in label_responses.recent(self.store, self.session.key, self.name, limit)
+            }
+
+    def save_draft(self, position: int, answers: Mapping[str, Any], comments: Mapping[str, str] | None = None) -> None:
+        """Keep unfinished answers, unchecked. They are no label until they are submitted."""
+        draft = Answers(*({k: v for k, v in (part or {}).items() if not is_blank(v)} for part in (answers, comments)))
+        if len(dumps(draft)) > MAX_DRAFT:
+            raise InvalidInput(f"The answers are longer than {MAX_DRAFT:,} characters. Shorten them.")
+        with self.store.write():
+            info, _, old = self._open(position)
+            state = old.state if old.state in (DONE, SKIPPED) else DRAFT if any(draft) else PENDING
+            label_responses.put(self.store, info.key, self.name, position, old._replace(state=state, draft=draft))
+
+    def submit(self, position: int, answers: Mapping[str, Any], comments: Mapping[str, str] | None = None) -> Undo:
+        """Store the answers, by question name, as this person's labels: all of them or, on `InvalidAnswers`, none.
+
+        Submitting again revises the labels. The function returned takes the submission back, leaving it as a draft.
+        """
+        with self._deciding(position) as (info, item, old):
+            given = _checked(info.schemas, answers, comments or {})
+            if info.blind:
+                return self._decide(info, position, old, Response(DONE, sides.as_stored(item, given)), given, [])
+            keys = [key for key in item[:2] if key is not None]
+            steps = [
+                step
+                for key, trace_id in labeling.trace_ids(self.store, keys).items()
+                for step in self._write_labels(info, key, trace_id, given, old.submitted)
+            ]
+            return self._decide(info, position, old, Response(DONE, given), given, steps)
+
+    def skip(self, position: int) -> Undo:
+        """Set the item aside, with its draft. One that is done stays done."""
+        with self._deciding(position) as (info, _, old):
+            new = old if old.state == DONE else old._replace(state=SKIPPED)
+            return self._decide(info, position, old, new, old.draft, [])
+
+    def _open(self, position: int) -> tuple[SessionInfo, Item, Response]:
+        info = self.session
+        if type(position) is int and 0 <= position < info.size:
+            response = label_responses.get(self.store, info.key, self.name, position)
+            if response.state != PENDING or _share(info, self.name)(position):
+                return info, labeling.items(self.store, info.key, [position])[position], response
+        raise NotFound(f"{self.name} has no item {position!r} in this session.")
+
+    @contextlib.contextmanager
+    def _deciding(self, position: int) -> Iterator[tuple[SessionInfo, Item, Response]]:
+        with stores.using(self.store), self.store.edit():
+            yield self._open(position)
+
+    def _decide(
+        self, info: SessionInfo, position: int, old: Response, new: Response, entered: Answers | None, steps: list[Undo]
+    ) -> Undo:
+        turn = label_responses.next_turn(self.store, info.key, self.name)
+        label_responses.put(self.store, info.key, self.name, position, new._replace(turn=turn))
+        if old.state != DONE:
+            old = old._replace(state=DRAFT if old.state == PENDING and entered else old.state, draft=entered)
+        elif new.submitted != old.submitted:
+            old = old._replace(draft=None)
+
+        def undo() -> None:
+            with self._deciding(position) as (_, _, now):
+                if now.turn != turn:
+                    raise InvalidInput("That item has been answered again since, so it was left as it is.")
+                for step in reversed(steps):
+                    with contextlib.suppress(NotFound):  # the label was withdrawn elsewhere
+                        step()
+                label_responses.put(self.store, info.key, self.name, position, old)
+
+        return undo
+
+    def _write_labels(
+        self, info: SessionInfo, key: int, trace_id: str, given: Answers, earlier: Answers | None
+    ) -> Iterator[Undo]:
+        """One person has one label under a name, so one given before, here or anywhere, is revised."""
+        own = label_responses.own_labels(self.store, key, self.name)
+        for schema in info.schemas:
+            old = own.get((str(schema.type), schema.name))
+            old_id = str(old and old.assessment_id)
+            if schema.name not in given.values:
+                if old and earlier and schema.name in earlier.values:
+                    assessments.delete_assessment(trace_id, old_id)
+                    yield functools.partial(assessments.restore_assessment, trace_id, old_id)
+                continue
+            comment = given.comments.get(schema.name, "" if old and schema.enable_comment else None)
+            new = self._label(schema, given.values[schema.name], comment)
+            if old and dumps(old.value) == dumps(new.value) and comment in (None, old.rationale or ""):
+                continue
+            if old and old.valid:
+                assessments.update_assessment(trace_id, old_id, new)
+                before = self._label(schema, old.value, old.rationale or "")
+                yield functools.partial(assessments.update_assessment, trace_id, old_id, before)
+            else:
+                new.rationale = new.rationale or None
+                new_id = str(assessments.log_assessment(trace_id, new).assessment_id)
+                yield functools.partial(assessments.delete_assessment, trace_id, new_id)
+
+    def _label(self, schema: LabelSchema, value: Any, comment: str | None) -> Assessment:
+        kind = Feedback if schema.type == "feedback" else Expectation
+        source = AssessmentSource("HUMAN", self.name)
+        return kind(schema.name, value, source=source, rationale=comment, metadata={SESSION_ID: self.session_id})
+
+
+def states_of(store: Store, info: SessionInfo, name: str) -> dict[int, str]:
+    """A person's share of the items, and any others that they touched before the shares last changed."""
+    touched = label_responses.states(store, info.key, name)
+    if info.reviewers_per_item is None:
+        return dict.fromkeys(range(info.size), PENDING) | touched
+    is_theirs = _share(info, name)
+    return {at: touched.get(at, PENDING) for at in range(info.size) if at in touched or is_theirs(at)}
+
+
+def _share(info: SessionInfo, name: str) -> Callable[[int], bool]:
+    """Items are dealt out in turn, so a share of a random sample is a random sample."""
+    users, each = info.assigned_users, info.reviewers_per_item
+    if each is None or name not in users:
+        return lambda _: True
+    seat = users.index(name)
+    return lambda position: (seat - position * each) % len(users) < each
+
+
+def _checked(schemas: list[LabelSchema], answers: Mapping[str, Any], comments: Mapping[str, str]) -> Answers:
+    if not isinstance(answers, Mapping) or not isinstance(comments, Mapping):
+        raise InvalidInput(f"Give answers and comments by question, as in {{{schemas[0].name!r}: ...}}.")
+    names, given = [schema.name for schema in schemas], Answers({}, {})
+    unknown = f"This session has no such question. It asks {', '.join(map(repr, names))}."
+    problems = {str(name): unknown for name in (*answers, *comments) if name not in names}
+    for schema in schemas:
+        answer, comment = answers.get(schema.name), comments.get(schema.name)
+        try:
+            if not is_blank(answer):
+                given.values[schema.name] = plain(schema.input.check(answer))
+            elif schema.required:
+                raise InvalidInput("An answer is needed.")
+            if not is_blank(comment):
+                if not schema.enable_comment or is_blank(answer):
+                    raise InvalidInput(
+                        "A comment needs an answer." if schema.enable_comment else "It takes no comment."
+                    )
+                given.comments[schema.name] = plain(InputText().check(comment))
+        except InvalidInput as problem:
+            problems[schema.name] = str(problem)
+    if problems or not given.values:
+        raise InvalidAnswers(problems or {names[0]: "Answer at least one question, or skip the item."})
+    return given

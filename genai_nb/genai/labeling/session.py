@@ -1,0 +1,229 @@
+"""`LabelingSession`: a handle on some traces, the questions about them and the people who answer."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from genai_nb import presenter
+from genai_nb import store as stores
+from genai_nb.entities import AssessmentSource, Trace, TraceList
+from genai_nb.entities.labeling import SESSION_ID, STATES, Item, LabelSchema, Progress, SessionInfo
+from genai_nb.exceptions import InvalidInput, NotFound
+from genai_nb.genai.datasets.catalog import create_dataset, get_dataset
+from genai_nb.genai.datasets.dataset import EvaluationDataset
+from genai_nb.genai.label_schemas import checked_name
+from genai_nb.genai.labeling import intake
+from genai_nb.genai.labeling.review_app import ReviewApp
+from genai_nb.genai.labeling.reviewer import Reviewer, states_of
+from genai_nb.store import Store, label_responses, labeling
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from genai_nb.genai.labeling.tally import HumanPreference
+
+_KEEP: Any = type("Keep", (), {"__repr__": lambda self: "<unchanged>"})()
+
+
+class LabelingSession(presenter.Displayable):
+    """Traces for people to label. As the last value of a cell it shows the labeling screen.
+
+    Each answer is stored on its trace as HUMAN feedback or an expectation, under the reviewer's name.
+    """
+
+    def __init__(self, store: Store, labeling_session_id: str) -> None:
+        self.store, self.labeling_session_id = store, labeling_session_id
+
+    def __repr__(self) -> str:
+        info = self.info
+        done = "".join(f"; {name}: {p.done:,} of {p.total:,} done" for name, p in self.reviewers.items())
+        return f"LabelingSession {info.name!r} ({info.size:,} item{'s' * (info.size != 1)}{done})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, LabelingSession) and other.labeling_session_id == self.labeling_session_id
+
+    def __hash__(self) -> int:
+        return hash(self.labeling_session_id)
+
+    @property
+    def info(self) -> SessionInfo:
+        """The session apart from its items, as it is now."""
+        if (found := labeling.by_id(self.store, self.labeling_session_id)) is None:
+            raise NotFound(f"There is no labeling session {self.labeling_session_id!r} in {self.store.path}.")
+        return found
+
+    @property
+    def name(self) -> str:
+        return self.info.name
+
+    @property
+    def mlflow_run_id(self) -> str:
+        """The session's run. `search_traces(run_id=...)` with it finds the session's traces."""
+        return self.info.run_id
+
+    @property
+    def experiment_id(self) -> str:
+        return self.info.experiment_id
+
+    @property
+    def review_app_id(self) -> str:
+        return ReviewApp(self.store, self.experiment_id).review_app_id
+
+    @property
+    def assigned_users(self) -> list[str]:
+        return self.info.assigned_users
+
+    @property
+    def reviewers_per_item(self) -> int | None:
+        """How many of the assigned users get each item; None if all do."""
+        return self.info.reviewers_per_item
+
+    @property
+    def label_schemas(self) -> list[str]:
+        """The names of the questions."""
+        return [schema.name for schema in self.schemas]
+
+    @property
+    def schemas(self) -> list[LabelSchema]:
+        return self.info.schemas
+
+    @property
+    def agent(self) -> str | None:
+        return self.info.settings.get("agent")
+
+    @property
+    def enable_multi_turn_chat(self) -> bool:
+        return self.info.settings.get("enable_multi_turn_chat", False)
+
+    @property
+    def custom_inputs(self) -> dict[str, Any] | None:
+        return self.info.settings.get("custom_inputs")
+
+    @property
+    def traces(self) -> TraceList:
+        """With their labels so far, in the order that reviewers see them."""
+        items = labeling.items(self.store, self.info.key).values()
+        keys = dict.fromkeys(key for item in items for key in item[:2] if key is not None)
+        return TraceList(labeling.load_traces(self.store, list(keys)))
+
+    @property
+    def reviewers(self) -> dict[str, Progress]:
+        """How far each person is: the assigned users, then anyone else who has labelled."""
+        with self.store.read():
+            info = self.info
+            names = dict.fromkeys(info.assigned_users + label_responses.reviewers(self.store, info.key))
+            return {name: Progress(**Counter(states_of(self.store, info, name).values())) for name in names}
+
+    @property
+    def progress(self) -> pd.DataFrame:
+        """By reviewer, how many items are `pending`, in `draft`, `done` and `skipped`."""
+        import pandas as pd
+
+        found = self.reviewers
+        return pd.DataFrame(list(found.values()), pd.Index(list(found), name="reviewer"), list(STATES))
+
+    @property
+    def labels(self) -> pd.DataFrame:
+        """A line for each answer as it was submitted: `item`, `trace_id`, `reviewer`, `name`, `value` and `comment`.
+
+        In an A/B session the trace is the candidate's, and the value is its "win", "tie" or "loss".
+        """
+        import pandas as pd
+
+        info = self.info
+        keys = {
+            at: item.other if info.blind else item.trace for at, item in labeling.items(self.store, info.key).items()
+        }
+        ids = labeling.trace_ids(self.store, filter(None, keys.values()))
+        lines = [
+            (at, ids[keys[at] or 0], reviewer, name, value, answers.comments.get(name))
+            for at, reviewer, answers in label_responses.submitted(self.store, info.key)
+            for name, value in answers.values.items()
+        ]
+        return pd.DataFrame(lines, columns=["item", "trace_id", "reviewer", "name", "value", "comment"])
+
+    @property
+    def preference(self) -> HumanPreference:
+        """Of an A/B session: the candidate's `wins`, `ties` and `losses`, its `win_rate` and that rate's `interval`."""
+        from genai_nb.genai.labeling import tally
+
+        if not (info := self.info).blind:
+            raise InvalidInput(
+                "This session compares no runs. gn.label_pairs(baseline, candidate) makes one that does."
+            )
+        return tally.count(self.store, info)
+
+    def reviewer(self, name: str | None = None) -> Reviewer:
+        """One person's items, to label in code or to show. By default, those of whoever is logged in here."""
+        name = AssessmentSource.current_user().source_id if name is None else checked_name(name, "A reviewer")
+        reviewer = Reviewer(self.store, self.labeling_session_id, name)
+        _ = reviewer.session  # refuses someone who is not assigned
+        return reviewer
+
+    def add_traces(self, traces: Any) -> LabelingSession:
+        """Add `Trace` objects, their ids or JSON, or a DataFrame with a `trace` column. None is added twice."""
+        info = self._open_to_items()
+        keys = intake.trace_keys(self.store, getattr(traces, "traces", traces), info.experiment_id)
+        labeling.add_items(self.store, info.key, map(Item, keys))
+        return self
+
+    def add_dataset(
+        self, dataset_name: str | EvaluationDataset, record_ids: Iterable[str] | None = None
+    ) -> LabelingSession:
+        """Add a dataset's records, or those with these ids. One without a trace is given one; no app is called."""
+        self._open_to_items()
+        with stores.using(self.store):
+            dataset = dataset_name if isinstance(dataset_name, EvaluationDataset) else get_dataset(dataset_name)
+        ids = [record_ids] if isinstance(record_ids, str) else record_ids
+        records = dataset.records if ids is None else list(map(dataset.get_record, ids))
+        return self.add_traces(intake.record_traces(self.store, records))
+
+    def set_assigned_users(
+        self, assigned_users: Iterable[str], *, reviewers_per_item: int | None = _KEEP
+    ) -> LabelingSession:
+        """Say who may label, besides whoever is logged in here. Someone who is taken off keeps their labels.
+
+        With `reviewers_per_item` the items are dealt out so that each goes to that many of them; None gives all to all.
+        """
+        with self.store.edit():
+            info = self._existing()
+            each = info.reviewers_per_item if reviewers_per_item is _KEEP else reviewers_per_item
+            labeling.assign(self.store, info.key, *checked_users(assigned_users, each))
+        return self
+
+    def sync(self, to_dataset: str | EvaluationDataset) -> EvaluationDataset:
+        """Merge the traces, with their expectations, into a dataset, which is created if need be. Returns it."""
+        info = self._existing()
+        # Of traces with equal inputs the last one's expectations win, so the latest labels go last.
+        traces = sorted(self.traces, key=_labelled_at)
+        with stores.using(self.store), self.store.edit():
+            dataset = create_dataset(to_dataset, [info.experiment_id]) if isinstance(to_dataset, str) else to_dataset
+            if not isinstance(dataset, EvaluationDataset):
+                raise InvalidInput(f"`to_dataset` must be a dataset or its name, not {to_dataset!r}.")
+            return dataset.merge_records(traces, note=f"From the labeling session {info.name}")
+
+    def _existing(self) -> SessionInfo:
+        if (info := self.info).deleted:
+            raise NotFound(f"The session {info.name!r} was deleted. restore_run({info.run_id!r}) brings it back.")
+        return info
+
+    def _open_to_items(self) -> SessionInfo:
+        if (info := self._existing()).blind:
+            raise InvalidInput("An A/B session holds pairs of rows. For more, call label_pairs with a larger `sample`.")
+        return info
+
+
+def checked_users(users: Iterable[str] | None, each: int | None) -> tuple[list[str], int | None]:
+    if users is not None and not isinstance(users, Iterable):
+        raise InvalidInput(f"`assigned_users` must be a list of names, not {users!r}.")
+    if each is not None and (type(each) is not int or each < 1):
+        raise InvalidInput(f"`reviewers_per_item` must be a whole number of 1 or more, not {each!r}.")
+    names = [users] if isinstance(users, str) else () if users is None else users
+    return list(dict.fromkeys(checked_name(name, "A reviewer") for name in names)), each
+
+
+def _labelled_at(trace: Trace) -> int:
+    labels = (item for item in trace.search_assessments(type="expectation") if SESSION_ID in (item.metadata or ()))
+    return max((item.last_update_time_ms for item in labels), default=0)
