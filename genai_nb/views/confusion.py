@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 from genai_nb.entities.content import shorten
 from genai_nb.genai.evaluation.confusion import MACRO, WEIGHTED, Confusion
 from genai_nb.store import pages
+from genai_nb.store.filters import Sql
 from genai_nb.views.base import action
+from genai_nb.views.matches import Matches
 from genai_nb.views.run_table import RunTable
 from genai_nb.views.table import Filter
 
@@ -34,39 +37,41 @@ class ConfusionView(RunTable):
         """The expected and the predicted label that the rows are narrowed to."""
         return self._cell if _FILTER in self.filters else None
 
-    def context(self, live: bool) -> Mapping[str, Any]:
-        tally, scores = self.confusion.tally, self.confusion.scores
-        lines, predicted = self.confusion.weakest(MAX_CLASSES)
+    @cached_property
+    def matrix(self) -> Mapping[str, Any]:
+        with self.store.read():  # all of one moment, even while a job adds rows
+            tally, scores, accuracy = self.confusion.tally, self.confusion.scores, self.confusion.accuracy
+            lines, predicted = self.confusion.weakest(MAX_CLASSES)
         counts = {pair: len(positions) for pair, positions in tally.cells.items()}
         mistakes = sorted((pair for pair in counts if pair[0] != pair[1]), key=lambda pair: -counts[pair])
         return {
-            **super().context(live),
             "tally": tally,
             "counts": counts,
             "lines": lines,
             "predicted": predicted,
             "by_class": scores,
             "averages": {"Macro average": scores[MACRO], "Weighted average": scores[WEIGHTED]},
-            "accuracy": self.confusion.accuracy,
+            "accuracy": accuracy,
             "mistakes": mistakes[:MAX_MISTAKES] if len(lines) < len(tally.classes) else [],
         }
+
+    def context(self, live: bool) -> Mapping[str, Any]:
+        """Counting takes a pass over the whole run, so it waits while rows are being edited."""
+        return {**super().context(live), **({} if live and self.opened else self.matrix)}
 
     def text(self) -> str:
         return repr(self.confusion)
 
-    def reload(self) -> None:
-        if self.cell:
-            self.filters[_FILTER] = self._filter()
-        super().reload()
+    def find(self, conditions: list[Sql]) -> Matches:
+        chosen = [pages.at(self.confusion.positions(*self.cell))] if self.cell else []
+        return super().find(conditions + chosen)
 
     @action
     def choose(self, expected: str | None = None, predicted: str | None = None) -> None:
         """List the rows of a cell, a line or a column. With neither label, or on a second choice, all the mistakes."""
         self._cell = (None, None) if self.cell == (expected, predicted) else (expected, predicted)
-        self.filters[_FILTER] = self._filter()
-        self.restart()
-
-    def _filter(self) -> Filter:
         parts = zip(("expected", "predicted"), self._cell, strict=True)
         label = ", ".join(f"{word} {shorten(value, 30)}" for word, value in parts if value is not None) or "mistakes"
-        return Filter(label[0].upper() + label[1:], pages.at(self.confusion.positions(*self._cell)))
+        # Only a chip: `find` looks the rows up each time, as an edit may have moved them.
+        self.filters[_FILTER] = Filter(label[0].upper() + label[1:], Sql("1"))
+        self.restart()

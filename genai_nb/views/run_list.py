@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from genai_nb import store
 from genai_nb.entities import Run
 from genai_nb.entities.ids import now_ms
-from genai_nb.entities.scores import ScoreSummary
 from genai_nb.exceptions import InvalidInput
 from genai_nb.genai.evaluation import frames
 from genai_nb.genai.evaluation.result import EvaluationResult
@@ -48,6 +47,8 @@ class RunList(View):
         self.start = 0
         self.picked: set[int] = set()
         self.renaming: int | None = None
+        self.old_name = ""
+        """What the run being renamed was called when its form opened."""
         self._running = False
 
     @property
@@ -94,7 +95,6 @@ class RunList(View):
             "sizes": {deleted: run_pages.count(self.store, experiment, deleted=deleted) for deleted in (False, True)},
             "page_size": PAGE,
             "by_score": run_pages.BY_SCORE,
-            "interval": interval,
             "age": age if live else formats.when,
         }
 
@@ -169,13 +169,15 @@ class RunList(View):
 
     @action
     def begin_rename(self, key: int | None) -> Outcome | None:
+        self.old_name = "" if key is None else self._line(key).run.info.run_name
         was, self.renaming = self.renaming, key
         return Outcome(focus=f"run-{was}") if key is None else None
 
     @action
     def rename(self, key: int, was: str, name: str) -> Outcome:
-        """`was` is the name that the person saw."""
-        run_id = self._line(key).run.info.run_id
+        """`was` is the name that the person saw. If another has taken its place, they are told, and may try again."""
+        info = self._line(key).run.info
+        run_id, self.old_name = info.run_id, info.run_name
         _rename(run_id, was, name)
         self.renaming, now = None, get_run(run_id).info.run_name
         return Outcome("Renamed", lambda: _rename(run_id, now, was), focus=f"run-{key}")
@@ -231,15 +233,6 @@ class RunDetails(View):
 
     def text(self) -> str:
         return repr(self.run)
-
-
-def interval(score: ScoreSummary) -> str:
-    """71–88%, with a decimal only where it is narrow; 0.42–0.57; −1.2 to 3"""
-    low, high = score.low or 0.0, score.high or 0.0
-    if score.kind == "pass_fail":
-        digits = int(high - low < 0.04)
-        return f"{formats.percent(low, digits).removesuffix('%')}–{formats.percent(high, digits)}"
-    return f"{formats.number(low)}{' to ' if low < 0 else '–'}{formats.number(high)}"
 
 
 def age(milliseconds: int) -> str:

@@ -48,13 +48,13 @@ def experiment(language="en", rows=120):
     data = []
     for number in range(rows):
         (team,), channel = dice.choices(words["teams"], [5, 4, 3, 2, 2]), dice.choice(words["channels"])
-        inputs = {"ticket": words["ticket"].format(number, team), "number": number}
+        inputs = {"question": words["ticket"].format(number, team), "number": number}
         data.append({"inputs": inputs, "expectations": {"team": team}, "tags": {"channel": channel}})
     return [_run(words, data, version) for version in range(len(SKILLS))]
 
 
 def _run(words, data, version):
-    def route(ticket, number):
+    def route(question, number):
         row, teams = data[number], words["teams"]
         if version == 2 and number in (5, 6, 7):
             raise TimeoutError("The model did not answer")

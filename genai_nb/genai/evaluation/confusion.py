@@ -52,7 +52,7 @@ class Confusion(presenter.Displayable):
         lines = [f"Accuracy {mean:.1%} (95% interval {low:.1%} to {high:.1%}), n={n:,}, against {self.expected!r}"]
         scores = list(self.scores.items())
         lines += [
-            f"  {label}: precision {one.precision:.1%}, recall {one.recall:.1%}, F1 {one.f1:.1%}, support {one.support:,}"
+            f"  {label}: precision {one.precision:.1%}, recall {one.recall:.1%}, F1 {one.f1:.1%}, n={one.support:,}"
             for label, one in scores[:-2][:20] + scores[-2:]
         ]
         return "\n".join(lines).replace("precision nan%", "never predicted")
@@ -74,17 +74,21 @@ class Confusion(presenter.Displayable):
     @property
     def scores(self) -> dict[str, classes.ClassScore]:
         """`summary` as a dict."""
-        found = classes.class_scores(self.counts)
+        with self.result.store.read():
+            names, found = self.tally.classes, classes.class_scores(self.counts)
         averages = {MACRO: classes.average(found, weighted=False), WEIGHTED: classes.average(found, weighted=True)}
-        return dict(zip(self.tally.classes, found, strict=True)) | averages
+        return dict(zip(names, found, strict=True)) | averages
 
     @property
     def matrix(self) -> pd.DataFrame:
         """The number of calls, with a line for each expected label and a column for each predicted one."""
         import pandas as pd
 
-        index, columns = pd.Index(self.tally.classes, name="expected"), pd.Index(self.tally.predicted, name="predicted")
-        return pd.DataFrame(self.counts, index, columns)
+        with self.result.store.read():
+            tally, counts = self.tally, self.counts
+        return pd.DataFrame(
+            counts, pd.Index(tally.classes, name="expected"), pd.Index(tally.predicted, name="predicted")
+        )
 
     @property
     def summary(self) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from genai_nb.exceptions import InvalidInput
 from genai_nb.genai.scorers.common import answer_text
 from genai_nb.store.answers import Answer
 
-CRASHED, OTHER = "(app error)", "(other)"
+CRASHED, EMPTY, OTHER = "(app error)", "(empty)", "(other)"
 MAX_CLASSES = 200
 MAX_LABEL_LENGTH = 80
 MAX_STRAY_LABELS = 5
@@ -59,7 +59,7 @@ def tally(answers: list[Answer], expectation: str, path: str | None, ignore_case
     strays = Counter({given: count for given, count in strays.items() if given not in {*classes, CRASHED}})
     if (strays[OTHER] + sum(count == 1 for count in strays.values()) * (len(strays) >= _FEW)) > answered / 2:
         raise _not_labels([answer for _, answer in known if not answer.crashed], path, classes)
-    kept = [given for given, _ in strays.most_common(MAX_STRAY_LABELS) if given != OTHER]
+    kept = [given for given, _ in strays.most_common() if given != OTHER][:MAX_STRAY_LABELS]
 
     found = Tally(classes, [], skipped=sum(len(a.positions) for a in answers if expected_label(a.expected) is None))
     for (label, given), positions in pairs.items():
@@ -90,6 +90,8 @@ def _expected(text: str | None, name: str) -> str | None:
 
 def _predicted(text: str | None, path: str | None, expectation: str) -> str:
     value = _opened(loads(text or "null"))
+    if value is None or (isinstance(value, str) and not value.strip()):
+        return EMPTY
     if path:
         for key in [path] if isinstance(value, dict) and path in value else path.split("."):
             value = value.get(key) if isinstance(value, dict) else None

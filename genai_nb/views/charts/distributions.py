@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -82,9 +83,7 @@ def _histogram(score: ScoreSummary, grades: Floats) -> Panel:
     else:
         counts, edges = np.histogram(values, min(MAX_BINS, max(8, int(len(values) ** 0.5))))
         centres, width = (edges[:-1] + edges[1:]) / 2, float(edges[1] - edges[0]) * 0.92
-        spans = [
-            f"{formats.number(low)} to {formats.number(high)}" for low, high in zip(edges, edges[1:], strict=False)
-        ]
+        spans = [f"{formats.number(low)} to {formats.number(high)}" for low, high in itertools.pairwise(edges)]
     top = int(counts.max())
     bars = {
         "type": "bar",

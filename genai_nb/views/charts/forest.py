@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from genai_nb.genai.comparison.scores import ScoreDelta
     from genai_nb.genai.evaluation.result import EvaluationResult
 
-LINE = 38
+LINE = 26
 MAX_PANELS = 4
 _LOOKS = {
     "better": (sheet.GREEN, "triangle-up"),
@@ -51,11 +51,15 @@ def deltas(comparison: Comparison, score: str | Sequence[str] | None = None) -> 
     panels = []
     for name, found in groups.items():
         points = [
-            _change(one, inert(one.run if candidates[1:] else one.name, 22), one.verdict, wording.verdict(one))
-            for one in found
+            _change(one, inert(one.run if candidates[1:] else one.name, 22), one.verdict, one.verdict) for one in found
         ]
         heading = sheet.heading(name, _unit(found[0])) if name else sheet.heading("Pass rates", "in points")
+        if name and not candidates[1:]:
+            points = [points[0]._replace(label="mean")]
         panels.append(_changes(heading, points))
+    rates = [panel for panel, found in zip(panels, groups.values(), strict=True) if found[0].kind == "pass_fail"]
+    for panel in rates:  # so that a point is equally long in each
+        panel.x = max((other.x for other in rates), key=lambda axis: axis["range"][1])
     against = inert(candidates[0], 22) if len(candidates) == 1 else f"{len(candidates)} runs"
     return sheet.figure(
         f"{against} against {inert(baseline, 22)}", "Change in each score, with its 95% interval", panels
@@ -115,22 +119,24 @@ def _change(score: ScoreDelta, label: str, look: str, verdict: str = "") -> Poin
     )
     scale = 100 if score.kind == "pass_fail" else 1
     value, low, high = (None if end is None else end * scale for end in (score.delta, score.low, score.high))
-    text = " · ".join(filter(None, (wording.signed(score, score.delta), verdict)))
+    text = " ".join(filter(None, (wording.signed(score, score.delta), verdict)))
     return Point(label, value, low, high, look, text, "<br>".join(hover))
 
 
 def _changes(heading: str, points: Sequence[Point]) -> Panel:
     """No change is in the middle of every panel, so one line runs through them all."""
-    reach = 1.25 * max(abs(end or 0) for point in points for end in point[1:4]) or 1
+    reach = 1.08 * max(abs(end or 0) for point in points for end in point[1:4]) or 1
     panel = _panel(heading, points)
-    panel.x = sheet.numbers_axis(range=[-reach, reach], tickformat="+,~g", labelalias={"+0": "0"})
+    panel.x = sheet.numbers_axis(
+        range=[-reach, reach], tickformat="+,~g", labelalias={sheet.muted("+0"): sheet.muted("0")}
+    )
     panel.mark(0)
     return panel
 
 
 def _panel(heading: str, points: Sequence[Point]) -> Panel:
-    rows = sheet.rows_axis([point.label for point in points], range=[len(points) - 0.6, -0.8])
-    panel = Panel(heading, round(LINE * (len(points) + 0.2)), {}, rows)
+    rows = sheet.rows_axis([point.label for point in points])
+    panel = Panel(heading, LINE * len(points), {}, rows, notes=[point.text for point in points])
     for look, (colour, symbol) in _LOOKS.items():
         if shown := {y: point for y, point in enumerate(points) if point.look == look and point.value is not None}:
             trace = {
@@ -138,11 +144,8 @@ def _panel(heading: str, points: Sequence[Point]) -> Panel:
                 "x": [point.value for point in shown.values()],
                 "y": list(shown),
                 "error_x": sheet.whiskers((point[1:4] for point in shown.values()), colour),
-                "mode": "markers+text",
+                "mode": "markers",
                 "marker": {"color": colour, "symbol": symbol, "size": 9 if symbol == "circle" else 11},
-                "text": [sheet.ink(point.text) for point in shown.values()],
-                "textposition": "top center",
-                "textfont": {"size": 11},
                 "hovertext": [point.hover for point in shown.values()],
                 "cliponaxis": False,
             }

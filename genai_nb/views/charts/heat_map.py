@@ -62,7 +62,7 @@ def confusion(found: Confusion, limit: int = 16) -> go.Figure:
     y = sheet.rows_axis([inert(label, 20) for label in lines])
     for axis, title in ((x, "Predicted"), (y, "Expected")):
         axis["title"] = {"text": sheet.muted(title), "font": {"size": 12}, "standoff": 10}
-    panel = Panel("", len(lines) * (48 if len(lines) <= 8 else 30), x, y, [cells, numbers], below=80)
+    panel = Panel("", len(lines) * (48 if len(lines) <= 8 else 30), x, y, [cells, numbers], below=64)
     subtitle = f"Accuracy {sheet.estimate('pass_fail', *found.accuracy[:3])}"
     if len(lines) < len(tally.classes):
         subtitle += f"; weakest {len(lines)} of {len(tally.classes)}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import plotly.graph_objects as go
@@ -17,7 +17,7 @@ from genai_nb.stats.intervals import Floats
 from genai_nb.store import answers, evaluations, summaries
 from genai_nb.views import formats
 from genai_nb.views.charts import sheet
-from genai_nb.views.charts.runs import Runs
+from genai_nb.views.charts.runs import Entry, Runs
 from genai_nb.views.charts.sheet import Panel, inert
 
 if TYPE_CHECKING:
@@ -30,63 +30,60 @@ _NAMED_RUNS = 10
 _NO_LATENCY = "No call took a measurable time. Pass predict_fn, or evaluate traces, to have latencies."
 
 
+class Timed(NamedTuple):
+    entry: Entry
+    median: float
+    p95: float
+
+
 def of_comparison(comparison: Comparison, score: str | Sequence[str] | None = None) -> go.Figure:
     return of_runs(Runs.of(comparison.results), score)
 
 
 def of_runs(runs: Runs, score: str | Sequence[str] | None = None) -> go.Figure:
     """Filled points, joined by a line, are the runs that no other beats on both quality and speed."""
-    timed = [(entry, answers.durations(entry.result.store, entry.result.evaluation.key)[1]) for entry in runs]
-    measured = [(entry, *np.percentile(times, [50, 95]).tolist()) for entry, times in timed if any(times)]
-    if not measured:
+    timed = []
+    for entry in runs:
+        if any(times := answers.durations(entry.result.store, entry.result.evaluation.key)[1]):
+            timed.append(Timed(entry, *np.percentile(times, [50, 95]).tolist()))
+    if not timed:
         raise InvalidInput(_NO_LATENCY)
-    panels = []
-    for name in Runs(entry for entry, _, _ in measured).names(score, 1):
-        points = [point for point in measured if name in point[0].scores]
-        latest = points[-1][0].scores[name]
-        sign = -1 if latest.greater_is_better is False else 1
-        points.sort(key=lambda point: (point[1], -sign * point[0].scores[name].mean))
-        scores = [entry.scores[name] for entry, _, _ in points]
-        merits = sign * np.array([one.mean for one in scores])
-        best = (merits > np.maximum.accumulate(np.append(-np.inf, merits[:-1]))).tolist()
-        xs, ys = [median for _, median, _ in points], [one.mean for one in scores]
-        names = [inert(entry.info.run_name, 20) for entry, _, _ in points]
-        slower = [x > 0.7 * xs[-1] for x in xs]
-        frontier = {
-            "name": "frontier",
-            "x": np.compress(best, xs).tolist(),
-            "y": np.compress(best, np.array(ys)).tolist(),
-            "mode": "lines",
-            "line": {"color": sheet.GREY, "width": 1, "dash": "dot"},
-            "hoverinfo": "skip",
-        }
-        dots = {
-            "name": inert(name),
-            "x": xs,
-            "y": ys,
-            "mode": "markers+text",
-            "marker": {"color": sheet.BLUE, "size": 10, "symbol": ["circle" if one else "circle-open" for one in best]},
-            "error_y": sheet.whiskers(((s.mean, s.low, s.high) for s in scores), sheet.faded(sheet.BLUE, 0.5)),
-            "text": [
-                sheet.ink(n) if one or len(points) <= _NAMED_RUNS else "" for n, one in zip(names, best, strict=True)
-            ],
-            "textposition": [
-                f"{'top' if one == (sign > 0) else 'bottom'} {'left' if late else 'right'}"
-                for one, late in zip(best, slower, strict=True)
-            ],
-            "textfont": {"size": 11},
-            "cliponaxis": False,
-            "hovertext": [
-                f"{entry.hover(name)}<br>Median {formats.duration(median)}, p95 {formats.duration(p95)}"
-                for entry, median, p95 in points
-            ],
-        }
-        x = _time_axis("Median latency (ms)", rangemode="tozero")
-        heading = sheet.heading(name, "lower is better" * (sign < 0))
-        panels.append(Panel(heading, 280, x, sheet.numbers_axis(latest.kind), [frontier, dots], below=60))
-    return sheet.figure(
-        "Quality against latency", "Filled: no other run is both better and faster. 95% intervals", panels
-    )
+    names = Runs(run.entry for run in timed).names(score, 1)
+    panels = [_trade_off(name, [run for run in timed if name in run.entry.scores]) for name in names]
+    subtitle = "Filled: no other run is both better and faster. 95% intervals"
+    return sheet.figure("Quality against latency", subtitle, panels)
+
+
+def _trade_off(name: str, runs: list[Timed]) -> Panel:
+    latest = runs[-1].entry.scores[name]
+    sign = -1 if latest.greater_is_better is False else 1
+    runs = sorted(runs, key=lambda run: (run.median, -sign * (run.entry.scores[name].mean or 0)))
+    scores = [run.entry.scores[name] for run in runs]
+    xs, ys = np.array([run.median for run in runs]), np.array([score.mean for score in scores])
+    best = sign * ys > np.maximum.accumulate(np.append(-np.inf, sign * ys[:-1]))
+    line = {"color": sheet.GREY, "width": 1, "dash": "dot"}
+    frontier = {"x": xs[best].tolist(), "y": ys[best].tolist(), "mode": "lines", "line": line, "hoverinfo": "skip"}
+    dots = {
+        "name": inert(name),
+        "x": xs.tolist(),
+        "y": ys.tolist(),
+        "mode": "markers+text",
+        "marker": {"color": sheet.BLUE, "size": 10, "symbol": np.where(best, "circle", "circle-open").tolist()},
+        "error_y": sheet.whiskers(((s.mean, s.low, s.high) for s in scores), sheet.faded(sheet.BLUE, 0.5)),
+        "text": [
+            sheet.ink(inert(run.entry.info.run_name, 20)) if named else ""
+            for run, named in zip(runs, best | (len(runs) <= _NAMED_RUNS), strict=True)
+        ],
+        "textposition": [_beside(x / (xs[-1] or 1), one, sign) for x, one in zip(xs, best, strict=True)],
+        "textfont": {"size": 11},
+        "cliponaxis": False,
+        "hovertext": [
+            f"{run.entry.hover(name)}<br>Median {formats.duration(run.median)}, p95 {formats.duration(run.p95)}"
+            for run in runs
+        ],
+    }
+    x, y = _time_axis("Median latency (ms)", rangemode="tozero"), sheet.numbers_axis(latest.kind)
+    return Panel(sheet.heading(name, "lower is better" * (sign < 0)), 280, x, y, [frontier, dots], below=60)
 
 
 def of_rows(result: EvaluationResult, score: str | Sequence[str] | None = None) -> go.Figure:
@@ -160,6 +157,12 @@ def _groups(column: Column, rows: NDArray[np.intp], times: Floats) -> dict[str, 
             for group, score in zip(groups, scores, strict=True)
         ],
     }
+
+
+def _beside(across: float, best: bool, sign: int) -> str:
+    """A name goes on the side away from the frontier's line, unless the figure's edge is there."""
+    left = across > (0.15 if best else 0.75)
+    return f"{'top' if best == (sign > 0) else 'bottom'} {'left' if left else 'right'}"
 
 
 def _time_axis(title: str, **more: Any) -> dict[str, Any]:

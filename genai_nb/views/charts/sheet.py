@@ -19,7 +19,7 @@ CLEAR = "rgba(0,0,0,0)"
 _GRID = "rgba(133,133,133,.2)"
 # No one colour is readable on both light and dark, and a figure cannot ask for the theme, so text inherits the page's.
 _INK, _MUTED = '<span style="fill:currentColor">', '<span style="fill:currentColor;fill-opacity:.75">'
-_TOP, _HEADING, _TICKS = 62, 30, 38
+_TOP, _HEADING, _TICKS = 64, 32, 36
 _TEMPLATE = {
     "layout": {
         "font": {"family": "system-ui, sans-serif", "size": 12, "color": GREY},
@@ -28,7 +28,7 @@ _TEMPLATE = {
         "colorway": [BLUE, GREEN, AMBER, RED],
         "showlegend": False,
         **{
-            axis: {"gridcolor": _GRID, "zeroline": False, "automargin": True, "ticklabelstandoff": 6}
+            axis: {"gridcolor": _GRID, "zeroline": False, "automargin": True, "ticks": "", "ticklabelstandoff": 6}
             for axis in ("xaxis", "yaxis")
         },
     }
@@ -36,7 +36,7 @@ _TEMPLATE = {
 
 
 def inert(text: object, width: int = 120) -> str:
-    """Users' text on one line of `width` letters, with nothing that plotly would read as a tag, a field or a formula."""
+    """Users' text on one line of `width` letters, with nothing that plotly reads as a tag, a field or a formula."""
     line, used = "", 0
     for letter in " ".join(str(text)[: 8 * width].split()):
         used += 2 if unicodedata.east_asian_width(letter) in "WF" else 1
@@ -117,6 +117,8 @@ class Panel:
     traces: list[dict[str, Any]] = field(default_factory=list)
     shapes: list[dict[str, Any]] = field(default_factory=list)
     """They run the panel's whole height, from `x0` to `x1`."""
+    notes: list[str] = field(default_factory=list)
+    """Plain words of our own, to the right of y = 0, 1, 2 and so on."""
     below: int = _TICKS
     """The pixels under it, for its ticks."""
 
@@ -145,15 +147,15 @@ def figure(title: str, subtitle: str, panels: Sequence[Panel]) -> go.Figure:
         traces += [{"type": "scatter", "hoverinfo": "text", **trace, "xaxis": x, "yaxis": y} for trace in panel.traces]
         spanning = {"xref": x, "yref": f"{y} domain", "y0": 0, "y1": 1, "layer": "below"}
         layout["shapes"] += [shape | spanning for shape in panel.shapes]
+        beside = {"xref": "paper", "x": 1, "xanchor": "left", "xshift": 8, "yref": y, "showarrow": False}
+        layout["annotations"] += [{"text": ink(note), "y": line, **beside} for line, note in enumerate(panel.notes)]
         if panel.heading:
             corner = {"xref": "paper", "yref": "paper", "x": 0, "y": top, "xanchor": "left", "yanchor": "bottom"}
             layout["annotations"].append({"text": panel.heading, "showarrow": False, "yshift": 5, **corner})
-    layout["title"] = {
-        "text": ink(f"<b>{title}</b>"),
-        "subtitle": {"text": muted(subtitle), "font": {"size": 12}},
-        "font": {"size": 15},
-        **{"x": 0, "xanchor": "left", "y": 1, "yanchor": "top", "pad": {"l": 12, "t": 18}},
-    }
-    margin = {"t": _TOP, "b": panels[-1].below, "l": 48, "r": 24}
+    lines = ink(f"<b>{title}</b>") + f'<br><span style="font-size:12px">{muted(subtitle)}</span>'
+    corner = {"x": 0, "xanchor": "left", "y": 1, "yanchor": "top", "pad": {"l": 12, "t": 26}}
+    layout["title"] = {"text": lines, "font": {"size": 15}, **corner}
+    widest = max((len(note) for panel in panels for note in panel.notes), default=0)
+    margin = {"t": _TOP, "b": panels[-1].below, "l": 48, "r": 24 + 7 * widest}
     layout |= {"height": _TOP + sum(heights), "margin": margin, "paper_bgcolor": CLEAR, "plot_bgcolor": CLEAR}
     return go.Figure(traces, {**layout, "template": _TEMPLATE, "hovermode": "closest", "barmode": "overlay"})
