@@ -16,13 +16,10 @@ MAX_OUTPUT = 20_000_000
 _MAX_POWER_BITS = 10_000
 
 
-class _Missing(jinja2.StrictUndefined):
+class _Missing(jinja2.Undefined):
     """`{% if hint %}` may ask for a value that was not given. Printing it or looping over it is an error."""
 
-    __bool__ = jinja2.Undefined.__bool__
-    __eq__ = jinja2.Undefined.__eq__
-    __ne__ = jinja2.Undefined.__ne__
-    __hash__ = jinja2.Undefined.__hash__
+    __str__ = __iter__ = __len__ = jinja2.Undefined._fail_with_undefined_error
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):

@@ -26,6 +26,7 @@ def checked(template: Any) -> Template:
         is_message = isinstance(message, dict) and isinstance(message.get("role"), str) and message["role"].strip()
         if not (is_message and (isinstance(message.get("content"), str | list) or message.get("tool_calls"))):
             raise InvalidInput(f"Message {index + 1} of the template needs a role and a content, like {_MESSAGE}.")
+        message.setdefault("content", None)
     if (length := sum(map(len, texts(copy)))) > MAX_LENGTH:
         raise InvalidInput(f"The template has {length:,} characters; the limit is {MAX_LENGTH:,}.")
     return copy

@@ -102,7 +102,7 @@ class PyFuncModel:
             if not (inspect.isgenerator(answer) or inspect.isasyncgen(answer)):
                 return answer
             # A stream is read here, while the packaged prompts and settings still hold.
-            items = list(answer) if inspect.isgenerator(answer) else resolve(_items_of(answer))
+            items: list[Any] = list(answer) if inspect.isgenerator(answer) else resolve(_items_of(answer))
         return "".join(items) if all(isinstance(item, str) for item in items) else items
 
     @property

@@ -49,7 +49,8 @@ class Pickled(cloudpickle.Pickler):
         elif isinstance(value, type | types.FunctionType | types.BuiltinFunctionType):
             self.modules.add(value.__module__ or "builtins")
         elif _is_default_client(value):
-            return functools.partial(type(value), timeout=value.timeout, max_retries=value.max_retries), ()
+            kind: Any = type(value)
+            return functools.partial(kind, timeout=value.timeout, max_retries=value.max_retries), ()
         if isinstance(value, types.FunctionType) and not _is_importable(value):
             # Traced anew on loading, so that the package holds none of this release's own code.
             wrapper, traced = vars(value).get("_genai_nb_traced", (None, None))

@@ -75,7 +75,7 @@ def log_model(
     """
     name = name or artifact_path or registered_model_name or "model"
     app = references.checked_name(registered_model_name or name, "app's name")
-    current, run = store.current(), active_run()
+    current, run_id = store.current(), run.run_id if (run := active_run()) else None
     with current.read():  # makes the store's private folder before anything is put beside it
         home = models.packages_folder(current)
     with _draft(home) as folder:
@@ -83,7 +83,7 @@ def log_model(
         links = [(prompt["name"], prompt["version"]) for prompt in manifest.prompts]
         all_tags = {**(tags or {}), **({keys.LINKED_PROMPTS: add_links(None, links)} if links else {})}
         with current.edit():
-            model = create_external_model(name, run and run.run_id, all_tags, params, model_type, app=app)
+            model = create_external_model(name, run_id, all_tags, params, model_type, app=app)
             manifest.model_id, manifest.params = model.model_id, model.params
             manifest.write(folder)
             models.mark_packaged(current, model.model_id)

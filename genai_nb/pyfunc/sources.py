@@ -51,7 +51,7 @@ def gather(modules: Iterable[str], code: Path, beside: Path | None) -> list[str]
             target = code / (name + place.suffix if place.is_file() else name)
             copy(place, target, "*.py")
             due.update(_imports(target))
-    providers = importlib.metadata.packages_distributions() | {"genai_nb": ["genai-nb"]}
+    providers = {**importlib.metadata.packages_distributions(), "genai_nb": ["genai-nb"]}
     projects = {project for name in installed for project in providers.get(name, ())}
     return sorted(f"{project}=={importlib.metadata.version(project)}" for project in projects)
 

@@ -14,6 +14,8 @@ from genai_nb.entities.prompt import add_links, read_links
 from genai_nb.store.database import Store
 from genai_nb.store.sql import scalar
 
+_TRACE_FIELDS = "FROM trace_fields CROSS JOIN traces ON id = trace WHERE kind = ? AND key = ?"
+
 
 class Tested(NamedTuple):
     """An evaluation, with what it says it tested."""
@@ -23,7 +25,13 @@ class Tested(NamedTuple):
     name: str
     status: str
     start_ms: int
+    rows: int
     details: dict[str, Any]
+
+    @property
+    def is_trial(self) -> bool:
+        """Whether `limit` kept it from some of its data."""
+        return self.rows < self.details.get("data_rows", 0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,32 +81,34 @@ def runs_of_prompt(store: Store, name: str) -> list[Tested]:
     return _tested(store, used, name)
 
 
-def runs_of_model(store: Store, model_id: str) -> list[Tested]:
-    """Newest first."""
-    return _tested(store, "json_extract(details, '$.model_id') = ?", model_id)
+def runs_of_model(store: Store, model_id: str | None) -> list[Tested]:
+    """Newest first. With None, those of every version."""
+    tested = "json_extract(details, '$.model_id')"
+    return _tested(store, f"{tested} = coalesce(?, {tested})", model_id)
 
 
-def traces_by_version(store: Store, name: str) -> Counter[int]:
-    """How many traces used each version of a prompt."""
+def traces_by_version(store: Store, name: str, experiment_id: str) -> Counter[int]:
+    """How many of an experiment's traces used each version of a prompt."""
     with store.read() as db:
-        sql = "SELECT value, count(*) FROM trace_fields WHERE kind = 'tag' AND key = ? GROUP BY value"
-        tags = db.execute(sql, [keys.LINKED_PROMPTS]).fetchall()
+        sql = f"SELECT value, count(*) {_TRACE_FIELDS} AND experiment = ? GROUP BY value"
+        tags = db.execute(sql, ("tag", keys.LINKED_PROMPTS, int(experiment_id))).fetchall()
     counts: Counter[int] = Counter()
     for tag, count in tags:
         counts.update({version: count for used, version in read_links(tag) if used == name})
     return counts
 
 
-def count_traces(store: Store, model_id: str) -> int:
+def count_traces(store: Store, model_id: str, experiment_id: str | None = None) -> int:
+    """How many traces a version has, in one experiment or in all."""
     with store.read() as db:
-        sql = "SELECT count(*) FROM trace_fields WHERE kind = 'metadata' AND key = ? AND value = ?"
-        return scalar(db, sql, keys.MODEL_ID, model_id)
+        sql = f"SELECT count(*) {_TRACE_FIELDS} AND value = ? AND experiment = coalesce(CAST(? AS INTEGER), experiment)"
+        return scalar(db, sql, "metadata", keys.MODEL_ID, model_id, experiment_id)
 
 
-def _tested(store: Store, where: str, value: str) -> list[Tested]:
+def _tested(store: Store, where: str, value: str | None) -> list[Tested]:
     with store.read() as db:
         rows = db.execute(
-            "SELECT id, run_id, name, status, start_ms, details FROM evaluations JOIN runs ON id = run"
+            "SELECT id, run_id, name, status, start_ms, size / repeats, details FROM evaluations JOIN runs ON id = run"
             f" WHERE NOT deleted AND {where} ORDER BY id DESC",
             [value],
         )

@@ -129,6 +129,12 @@ def log_metrics(store: Store, model_id: str, run_id: str, metrics: Mapping[str, 
         insert_many(db, "INSERT INTO model_metrics", [(*owners, *pair, step, now_ms()) for pair in metrics.items()])
 
 
+def aliases(store: Store) -> dict[str, str]:
+    """The id that each `<app>@<alias>` means."""
+    with store.read() as db:
+        return dict(db.execute("SELECT a.app || '@' || alias, model_id FROM model_aliases a JOIN models ON id = model"))
+
+
 def set_alias(store: Store, app: str, alias: str, model_id: str | None) -> None:
     """A `model_id` of None removes the alias."""
     with store.edit() as db:

@@ -42,7 +42,7 @@ def link(prompt: PromptVersion, *, to_model: bool = True, model_id: str | None =
     else:
         run = active_run()
         target = run.store if run else store.current()
-        run_id, active = run and run.run_id, target.memo.get(ACTIVE)
+        run_id, active = run.run_id if run else None, target.memo.get(ACTIVE)
     use = PromptLink(
         prompt.name, prompt.version, prompt.digest, run_id, model_id or (active if to_model else None), is_tested
     )

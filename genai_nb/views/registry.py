@@ -10,15 +10,21 @@ from genai_nb.views.base import View
 
 # The subject's class -> a callable that takes the subject and returns its view.
 VIEWS = {
+    "genai_nb.entities.model.LoggedModel": "genai_nb.views.version:VersionView",
+    "genai_nb.entities.prompt.Prompt": "genai_nb.views.prompt:PromptView",
+    "genai_nb.entities.prompt.PromptVersion": "genai_nb.views.prompt:PromptView",
     "genai_nb.entities.run.Experiment": "genai_nb.views.browser:ExperimentBrowser",
     "genai_nb.entities.run.Run": "genai_nb.views.run_list:RunDetails",
     "genai_nb.entities.trace.Trace": "genai_nb.views.trace:TraceView",
     "genai_nb.entities.trace.TraceList": "genai_nb.views.trace_table:TraceTable",
     "genai_nb.genai.comparison.comparison.Comparison": "genai_nb.views.comparison.view:ComparisonView",
     "genai_nb.genai.comparison.preference.Preference": "genai_nb.views.comparison.view:of_preference",
+    "genai_nb.genai.datasets.dataset.EvaluationDataset": "genai_nb.views.dataset_table:DatasetEditor",
     "genai_nb.genai.evaluation.confusion.Confusion": "genai_nb.views.confusion:ConfusionView",
     "genai_nb.genai.evaluation.job.EvaluationJob": "genai_nb.views.run_table:RunTable",
     "genai_nb.genai.evaluation.result.EvaluationResult": "genai_nb.views.run_table:RunTable",
+    "genai_nb.genai.labeling.reviewer.Reviewer": "genai_nb.views.labeling.screen:of_reviewer",
+    "genai_nb.genai.labeling.session.LabelingSession": "genai_nb.views.labeling.screen:of_session",
 }
 
 

@@ -11,6 +11,10 @@ from genai_nb.views.base import Outcome, View
 TABS = {
     "Runs": "genai_nb.views.run_list:RunList",
     "Traces": "genai_nb.views.tabs:traces",
+    "Datasets": "genai_nb.views.dataset_list:DatasetList",
+    "Prompts": "genai_nb.views.prompt:PromptList",
+    "Versions": "genai_nb.views.version:VersionList",
+    "Labeling": "genai_nb.views.labeling.tab:LabelingTab",
 }
 
 
