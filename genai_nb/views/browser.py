@@ -78,7 +78,7 @@ class ExperimentBrowser(View):
 
     def open(self, subject: object, title: str) -> Outcome:
         self.trail.append(Opened(title, view_of(subject)))
-        return Outcome(focus=f"{self.id}-pane")
+        return Outcome(focus=f"shown-{self.shown.id}")
 
     @action
     def back(self, to: int) -> None:

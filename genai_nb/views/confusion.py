@@ -8,6 +8,7 @@ from typing import Any
 
 from genai_nb.entities.content import shorten
 from genai_nb.genai.evaluation.confusion import MACRO, WEIGHTED, Confusion
+from genai_nb.genai.evaluation.labels import REST
 from genai_nb.store import pages
 from genai_nb.store.filters import Sql
 from genai_nb.views.base import action
@@ -29,7 +30,7 @@ class ConfusionView(RunTable):
         super().__init__(confusion.result)
         self.confusion = confusion
         self._cell: tuple[str | None, str | None] = (None, None)
-        if confusion.positions(None, None):
+        if confusion.tally.positions(None, None):
             self.choose()
 
     @property
@@ -41,18 +42,18 @@ class ConfusionView(RunTable):
     def matrix(self) -> Mapping[str, Any]:
         with self.store.read():  # all of one moment, even while a job adds rows
             tally, scores, accuracy = self.confusion.tally, self.confusion.scores, self.confusion.accuracy
-            lines, predicted = self.confusion.weakest(MAX_CLASSES)
-        counts = {pair: len(positions) for pair, positions in tally.cells.items()}
-        mistakes = sorted((pair for pair in counts if pair[0] != pair[1]), key=lambda pair: -counts[pair])
+        shown = tally.weakest(MAX_CLASSES)
+        counts = {pair: len(positions) for pair, positions in (tally.cells | shown.cells).items()}
+        mistakes = sorted((pair for pair in tally.cells if pair[0] != pair[1]), key=lambda pair: -counts[pair])
         return {
             "tally": tally,
             "counts": counts,
-            "lines": lines,
-            "predicted": predicted,
+            "lines": shown.classes,
+            "predicted": shown.predicted,
             "by_class": scores,
             "averages": {"Macro average": scores[MACRO], "Weighted average": scores[WEIGHTED]},
             "accuracy": accuracy,
-            "mistakes": mistakes[:MAX_MISTAKES] if len(lines) < len(tally.classes) else [],
+            "mistakes": mistakes[:MAX_MISTAKES] if shown is not tally else [],
         }
 
     def context(self, live: bool) -> Mapping[str, Any]:
@@ -63,8 +64,10 @@ class ConfusionView(RunTable):
         return repr(self.confusion)
 
     def find(self, conditions: list[Sql]) -> Matches:
-        chosen = [pages.at(self.confusion.positions(*self.cell))] if self.cell else []
-        return super().find(conditions + chosen)
+        if self.cell and conditions:  # with no conditions, the whole run is being counted
+            tally = self.confusion.tally.weakest(MAX_CLASSES) if self.cell[1] == REST else self.confusion.tally
+            conditions = [*conditions, pages.at(tally.positions(*self.cell))]
+        return super().find(conditions)
 
     @action
     def choose(self, expected: str | None = None, predicted: str | None = None) -> None:

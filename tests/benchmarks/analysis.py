@@ -50,7 +50,7 @@ def fill(rows, runs, traces):
         while (lacking := traces - db.execute("SELECT count(*) FROM traces").fetchone()[0]) > 0:
             db.execute(
                 "INSERT INTO traces (trace_id, experiment, name, state, start_ms, request_preview) SELECT"
-                " hex(randomblob(16)), experiment, name, state, start_ms - 10000000, request_preview FROM traces LIMIT ?",
+                " hex(randomblob(16)), experiment, name, state, start_ms - 1e7, request_preview FROM traces LIMIT ?",
                 [lacking],
             )
     return results[-2:]

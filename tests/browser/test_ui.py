@@ -5,6 +5,8 @@ import json
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.audit import low_contrast, out_of_bounds
+
 SETUP = "import genai_nb as gn\nfrom tests.views.experiment import experiment\nresults = experiment(rows=40)"
 NASTY = '<a href="javascript:window.hit=1">$x$</a><img src=x onerror="window.hit=1">'
 CELLS = (
@@ -108,3 +110,14 @@ def test_a_chart_draws_offline_follows_the_theme_and_keeps_names_as_text(nb):
     nb.theme("dark")
     assert brightness() > 180
     assert max(len(json.dumps(cell.outputs)) for cell in nb.save().cells) < 100_000
+
+
+@pytest.mark.parametrize("theme", ["dark", "light"])
+def test_the_runs_and_the_matrix_are_readable(nb, theme):
+    nb.run(1, 2).theme(theme)
+    nb.view(1).get_by_label("Select this page").click()
+    expect(nb.view(1)).to_contain_text("6 selected")
+    for view in (nb.view(1), nb.view(2)):
+        for width in (1100, 480):
+            view.evaluate("(root, width) => root.style.width = `${width}px`", width)
+            assert (low_contrast(view), out_of_bounds(view)) == ([], [])

@@ -151,3 +151,10 @@ def test_the_view_of_many_labels_shows_the_weakest():
     assert "The 16 weakest of 40 labels" in screen.text
     assert "c39 → c00 · 3" in screen.text
     assert len(screen.view.static_html()) < 40_000
+
+
+def test_a_cut_matrix_still_accounts_for_every_row_of_its_lines():
+    found = run(["a"] * 2 + ["b"] * 9 + ["c"] * 9, ["a", "b"] + ["b"] * 9 + ["c"] * 9).confusion()
+    shown = found.tally.weakest(1)
+    assert (shown.predicted, shown.counts.tolist()) == (["a", "(not shown)"], [[1, 1]])
+    assert shown.positions("a", "(not shown)") == [1]

@@ -64,31 +64,21 @@ class Confusion(presenter.Displayable):
         return self._read[1]
 
     @property
-    def counts(self) -> classes.Counts:
-        """`matrix` as an array."""
-        tally = self.tally
-        return np.array(
-            [[len(tally.cells.get((one, given), ())) for given in tally.predicted] for one in tally.classes]
-        )
-
-    @property
     def scores(self) -> dict[str, classes.ClassScore]:
         """`summary` as a dict."""
-        with self.result.store.read():
-            names, found = self.tally.classes, classes.class_scores(self.counts)
+        tally = self.tally
+        found = classes.class_scores(tally.counts)
         averages = {MACRO: classes.average(found, weighted=False), WEIGHTED: classes.average(found, weighted=True)}
-        return dict(zip(names, found, strict=True)) | averages
+        return dict(zip(tally.classes, found, strict=True)) | averages
 
     @property
     def matrix(self) -> pd.DataFrame:
         """The number of calls, with a line for each expected label and a column for each predicted one."""
         import pandas as pd
 
-        with self.result.store.read():
-            tally, counts = self.tally, self.counts
-        return pd.DataFrame(
-            counts, pd.Index(tally.classes, name="expected"), pd.Index(tally.predicted, name="predicted")
-        )
+        tally = self.tally
+        index, columns = pd.Index(tally.classes, name="expected"), pd.Index(tally.predicted, name="predicted")
+        return pd.DataFrame(tally.counts, index, columns)
 
     @property
     def summary(self) -> pd.DataFrame:
@@ -116,25 +106,8 @@ class Confusion(presenter.Displayable):
         for given, known in ((expected, self.tally.classes), (predicted, self.tally.predicted)):
             if given is not None and str(given) not in known:
                 raise InvalidInput(f"There is no label {given!r}. The labels are {shorten(repr(known), 400)}.")
-        wanted = self.positions(*(None if label is None else str(label) for label in (expected, predicted)))
+        wanted = self.tally.positions(*(None if label is None else str(label) for label in (expected, predicted)))
         return TraceList(row.trace for row in evaluations.rows(self.result.store, self.result.evaluation.key, wanted))
-
-    def positions(self, expected: str | None, predicted: str | None) -> list[int]:
-        """Where in the run the calls of `traces` are."""
-        anything = expected is None and predicted is None
-        return [
-            position
-            for (one, given), positions in self.tally.cells.items()
-            if (one != given if anything else expected in (None, one) and predicted in (None, given))
-            for position in positions
-        ]
-
-    def weakest(self, most: int) -> tuple[list[str], list[str]]:
-        """The lines and the columns of `matrix` that are left when only the labels with the lowest F1 are kept."""
-        tally, scores = self.tally, self.scores
-        kept = set(sorted(tally.classes, key=lambda label: scores[label].f1)[:most])
-        lines = [label for label in tally.classes if label in kept]
-        return lines, lines + tally.predicted[len(tally.classes) :]
 
     def plot(self, kind: str | None = None, **options: Any) -> Any:
         """The matrix as a plotly heat map."""

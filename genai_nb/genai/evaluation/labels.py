@@ -9,13 +9,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from genai_nb.entities.content import shorten
 from genai_nb.entities.encoding import loads
 from genai_nb.exceptions import InvalidInput
 from genai_nb.genai.scorers.common import answer_text
+from genai_nb.stats.classes import Counts, class_scores
 from genai_nb.store.answers import Answer
 
 CRASHED, EMPTY, OTHER = "(app error)", "(empty)", "(other)"
+REST = "(not shown)"
 MAX_CLASSES = 200
 MAX_LABEL_LENGTH = 80
 MAX_STRAY_LABELS = 5
@@ -35,6 +39,33 @@ class Tally:
     """The positions in the run of each pair's calls."""
     skipped: int = 0
     """Calls that lack the expectation."""
+
+    @property
+    def counts(self) -> Counts:
+        return np.array([[len(self.cells.get((one, given), ())) for given in self.predicted] for one in self.classes])
+
+    def positions(self, expected: str | None, predicted: str | None) -> list[int]:
+        """Those of one cell, line or column; with neither label, those of all the mistakes."""
+        anything = expected is None and predicted is None
+        return [
+            position
+            for (one, given), positions in self.cells.items()
+            if (one != given if anything else expected in (None, one) and predicted in (None, given))
+            for position in positions
+        ]
+
+    def weakest(self, most: int) -> Tally:
+        """Only the classes with the lowest F1. Their calls that went to the other classes come under `REST`."""
+        if len(self.classes) <= most:
+            return self
+        f1 = {label: score.f1 for label, score in zip(self.classes, class_scores(self.counts), strict=True)}
+        hidden = set(sorted(f1, key=f1.__getitem__)[most:])
+        lines, columns = ([one for one in side if one not in hidden] for side in (self.classes, self.predicted))
+        part = Tally(lines, [*columns, REST])
+        for (one, given), positions in self.cells.items():
+            if one not in hidden:
+                part.cells.setdefault((one, REST if given in hidden else given), []).extend(positions)
+        return part
 
 
 def tally(answers: list[Answer], expectation: str, path: str | None, ignore_case: bool) -> Tally:

@@ -24,10 +24,10 @@ def of_result(
 
 def confusion(found: Confusion, limit: int = 16) -> go.Figure:
     """A cell's shade is its share of the expected label's rows, so a small class is as visible as a large one."""
-    tally, scores = found.tally, found.scores
-    lines, columns = found.weakest(sheet.checked_limit(limit))
-    counts = np.array([[len(tally.cells.get((one, given), ())) for given in columns] for one in lines])
-    shares = counts / np.array([[scores[label].support] for label in lines])
+    tally = found.tally
+    shown = tally.weakest(sheet.checked_limit(limit))
+    lines, columns, counts = shown.classes, shown.predicted, shown.counts
+    shares = counts / counts.sum(axis=1, keepdims=True)
     shades = np.where(counts, 0.12 + 0.88 * shares**0.6, 0) * (2 * np.eye(*counts.shape) - 1)
     stops = (
         (0, sheet.faded(sheet.RED, 0.62)),
@@ -54,12 +54,12 @@ def confusion(found: Confusion, limit: int = 16) -> go.Figure:
         "text": [sheet.ink(f"<b>{counts[y, x]:,}</b>" if x == y else f"{counts[y, x]:,}") for y, x in used],
         "hovertext": [
             f"<b>{inert(lines[y])}</b> predicted as <b>{inert(columns[x])}</b><br>"
-            f"{counts[y, x]:,} of {scores[lines[y]].support:,} ({formats.percent(shares[y, x])})"
+            f"{counts[y, x]:,} of {counts[y].sum():,} ({formats.percent(shares[y, x])})"
             for y, x in used
         ],
     }
-    x = sheet.labels_axis([inert(label, 16) for label in columns], range=[-0.5, len(columns) - 0.5])
-    y = sheet.rows_axis([inert(label, 20) for label in lines])
+    x = sheet.labels_axis([inert(label, 22) for label in columns], range=[-0.5, len(columns) - 0.5])
+    y = sheet.rows_axis([inert(label, 22) for label in lines])
     for axis, title in ((x, "Predicted"), (y, "Expected")):
         axis["title"] = {"text": sheet.muted(title), "font": {"size": 12}, "standoff": 10}
     panel = Panel("", len(lines) * (48 if len(lines) <= 8 else 30), x, y, [cells, numbers], below=64)

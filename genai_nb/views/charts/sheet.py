@@ -69,7 +69,14 @@ def estimate(kind: str, mean: float | None, low: float | None, high: float | Non
 
 def numbers_axis(kind: str = "number", **more: Any) -> dict[str, Any]:
     rates = {"tickformat": "~%"} if kind == "pass_fail" else {}
-    return {"tickprefix": _MUTED, "ticksuffix": "</span>", "tickfont": {"size": 11}, **rates, **more}
+    return {
+        "tickprefix": _MUTED,
+        "ticksuffix": "</span>",
+        "tickfont": {"size": 11},
+        "separatethousands": True,
+        **rates,
+        **more,
+    }
 
 
 def labels_axis(labels: Sequence[str], **more: Any) -> dict[str, Any]:
