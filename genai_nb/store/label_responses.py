@@ -60,11 +60,13 @@ def reviewers(store: Store, session: int) -> list[str]:
         return [name for (name,) in db.execute(sql, [session])]
 
 
-def submitted(store: Store, session: int) -> Iterator[tuple[int, str, Answers]]:
-    """The position, the reviewer and the answers of everything that is done."""
+def submitted(store: Store, session: int, reviewer: str | None = None) -> Iterator[tuple[int, str, Answers]]:
+    """The position, the reviewer and the answers of everything that is done, by one reviewer or by all."""
     with store.read() as db:
         sql = "SELECT position, reviewer, submitted FROM labeling_responses WHERE session = ? AND state = ?"
-        rows = db.execute(f"{sql} ORDER BY 1, 2", (session, DONE)).fetchall()
+        rows = db.execute(
+            f"{sql} AND reviewer = coalesce(?, reviewer) ORDER BY 1, 2", (session, DONE, reviewer)
+        ).fetchall()
     return ((position, reviewer, Answers(*loads(text))) for position, reviewer, text in rows)
 
 

@@ -62,10 +62,16 @@ def add_items(store: Store, session: int, items: Iterable[Item]) -> int:
     return len(rows)
 
 
-def truncate(store: Store, session: int, size: int) -> None:
-    """Keep only the first `size` items."""
+def take_back(store: Store, session: int, start: int, stop: int) -> bool:
+    """Remove the items from `start` to `stop`, if they are still the last and nobody has touched them."""
     with store.edit() as db:
-        db.execute("DELETE FROM labeling_items WHERE session = ? AND position >= ?", (session, size))
+        sql = "SELECT 1 FROM {} WHERE session = ? AND position >= ?"
+        if scalar(db, sql.format("labeling_items"), session, stop):
+            return False
+        if scalar(db, sql.format("labeling_responses"), session, start):
+            return False
+        db.execute("DELETE FROM labeling_items WHERE session = ? AND position >= ?", (session, start))
+    return True
 
 
 def items(store: Store, session: int, positions: Sequence[int] | None = None) -> dict[int, Item]:
@@ -114,6 +120,13 @@ def says_yes_or_no(store: Store, run: int, name: str) -> bool:
             " WHERE run = ? AND name = ? AND state = 'scored' ORDER BY human LIMIT 1"
         )
         return scalar(db, sql, run, name) in ('"yes"', '"no"')
+
+
+def latest_evaluations(store: Store, experiment_id: str, limit: int) -> list[tuple[str, str, int]]:
+    """The id, name and number of rows of the runs that a session could draw from, newest first."""
+    with store.read() as db:
+        sql = "SELECT run_id, name, size / repeats FROM runs JOIN evaluations ON run = id WHERE experiment = ?"
+        return db.execute(f"{sql} AND NOT deleted ORDER BY id DESC LIMIT ?", (int(experiment_id), limit)).fetchall()
 
 
 def _select(store: Store, where: str, *parameters: Any) -> list[SessionInfo]:

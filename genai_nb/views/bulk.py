@@ -23,7 +23,9 @@ class Entry(NamedTuple):
 
 
 ACTIONS = {
+    "dataset": Entry("Add {} to dataset", "table", "a", "genai_nb.views.dataset_adding:AddToDataset"),
     "tag": Entry("Tag {}", "tag", "t", "genai_nb.views.bulk:TagTraces"),
+    "label": Entry("Send {} to labeling", "person", "l", "genai_nb.views.labeling.send:SendToLabeling"),
 }
 
 

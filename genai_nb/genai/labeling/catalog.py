@@ -11,14 +11,13 @@ from genai_nb.entities.encoding import dumps, fingerprint, plain
 from genai_nb.entities.labeling import LABELING_RUN, LabelSchema
 from genai_nb.exceptions import InvalidInput, NotFound
 from genai_nb.genai.label_schemas import checked, checked_name, experiment_or_active, get_label_schema
-from genai_nb.genai.labeling.questions import QUALITY
+from genai_nb.genai.labeling.questions import MAX_QUESTIONS, QUALITY
 from genai_nb.genai.labeling.review_app import ReviewApp
 from genai_nb.genai.labeling.session import LabelingSession, checked_users
 from genai_nb.store import Store, label_schemas, labeling, runs
 from genai_nb.tracking.experiments import active_experiment_id
 
 Schemas = Iterable[str | LabelSchema] | str | LabelSchema
-MAX_QUESTIONS = 50
 
 
 def create_labeling_session(

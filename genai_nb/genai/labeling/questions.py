@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from genai_nb.entities.label_inputs import InputNumeric, InputPassFail, InputType
 from genai_nb.entities.labeling import LabelSchema, LabelSchemaType
@@ -13,6 +13,7 @@ from genai_nb.store import Store, labeling
 QUALITY = LabelSchema(
     "quality", LabelSchemaType.FEEDBACK, InputPassFail("Good", "Bad"), "Is this a good answer?", None, True
 )
+MAX_QUESTIONS = 50
 _WORDS = ("yes", "no")
 
 
@@ -41,6 +42,11 @@ def about_feedback(store: Store, traces: Sequence[int]) -> dict[str, LabelSchema
         for name, seen in labeling.verdict_values(store, traces).items()
         if all(isinstance(value, bool | str) and as_number(value) is not None for value in seen)
     }
+
+
+def pass_fail(suggested: Mapping[str, LabelSchema]) -> list[str]:
+    """The names of those that are asked by default."""
+    return [name for name, schema in suggested.items() if isinstance(schema.input, InputPassFail)][:MAX_QUESTIONS]
 
 
 def _question(name: str, asked: InputType, description: str | None = None) -> LabelSchema:

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from genai_nb import store as stores
-from genai_nb.entities.label_inputs import InputPassFail
 from genai_nb.entities.labeling import LabelSchema
 from genai_nb.exceptions import InvalidInput
 from genai_nb.genai.datasets.dataset import EvaluationDataset
@@ -54,7 +53,7 @@ def label(
             draw = drawing.from_run(results[0], dice) if results else drawing.from_traces(keys, dice)
         if not draw.items:
             raise InvalidInput("There is nothing to label: no finished row and no trace was given.")
-        experiment = _experiment(results)
+        experiment = _experiment(store, results, draw)
         suggested = questions.about_scores(results) if results else questions.about_feedback(store, keys)
         asked = _questions(schemas, suggested, store, experiment)
         title = " and ".join(result.name for result in results) or f"{len(keys):,} trace{'s' * (len(keys) != 1)}"
@@ -113,18 +112,20 @@ def _both(comparison: Comparison) -> list[EvaluationResult]:
     return comparison.results
 
 
-def _experiment(results: Sequence[EvaluationResult]) -> str:
-    return runs.info(results[-1].store, results[-1].run_id).experiment_id if results else active_experiment_id()
+def _experiment(store: Store, results: Sequence[EvaluationResult], draw: Draw) -> str:
+    """A session lives with its rows."""
+    if results:
+        return runs.info(store, results[-1].run_id).experiment_id
+    return labeling.load_traces(store, [draw.items[0].trace], spans=False)[0].info.experiment_id
 
 
 def _questions(
     given: Schemas | None, suggested: Mapping[str, LabelSchema], store: Store, experiment_id: str
 ) -> list[LabelSchema]:
     """A schema that someone wrote under a score's name takes the place of the question made up for that score."""
-    known = {**suggested, questions.QUALITY.name: questions.QUALITY} | label_schemas.of_experiment(store, experiment_id)
+    known = {questions.QUALITY.name: questions.QUALITY, **suggested} | label_schemas.of_experiment(store, experiment_id)
     if given is None:
-        verdicts = [name for name, schema in suggested.items() if isinstance(schema.input, InputPassFail)]
-        given = verdicts[: catalog.MAX_QUESTIONS] or [questions.QUALITY.name]
+        given = questions.pass_fail(suggested) or [questions.QUALITY.name]
     listed = [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
     return catalog.resolve([known.get(one, one) if isinstance(one, str) else one for one in listed], experiment_id)
 
@@ -139,7 +140,8 @@ def _open(
     draw: Draw,
     settings: Mapping[str, Any],
 ) -> LabelingSession:
-    experiment, drawn = _experiment(results), len(draw.positions[0] if draw.positions else draw.items)
+    experiment = _experiment(store, results, draw)
+    drawn = len(draw.positions[0] if draw.positions else draw.items)
     title += f" ({drawn:,} of {draw.population:,})" if drawn < draw.population else ""
     recipe = [name, subject, draw.population, [item[:2] for item in draw.items]]
     family = catalog.digest([subject, [schema.name for schema in asked]])

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from genai_nb import presenter
 from genai_nb import store as stores
 from genai_nb.entities import Assessment, AssessmentSource, Expectation, Feedback, Trace
 from genai_nb.entities.encoding import dumps, plain
@@ -35,7 +36,7 @@ Undo = Callable[[], object]
 MAX_DRAFT = 1_000_000
 
 
-class Reviewer:
+class Reviewer(presenter.Displayable):
     """What `session.reviewer(name)` returns, and what the labeling screen works through.
 
     Every call checks afresh that the session exists, that this person may label in it, and that the item is theirs.

@@ -60,9 +60,10 @@ class HumanPreference:
         return "unclear" if self.p_value >= paired.ALPHA else "better" if self.wins > self.losses else "worse"
 
 
-def count(store: Store, info: SessionInfo) -> HumanPreference:
+def count(store: Store, info: SessionInfo, reviewer: str | None = None) -> HumanPreference:
+    """Of one reviewer's choices, or of everyone's."""
     leads: Counter[int] = Counter()
-    for position, _, answers in label_responses.submitted(store, info.key):
+    for position, _, answers in label_responses.submitted(store, info.key, reviewer):
         leads[position] += sides.LEADS[answers.values[sides.QUESTION]]
     signs = Counter((lead > 0) - (lead < 0) for lead in leads.values())
     baseline, candidate = (runs.info(store, run_id).run_name for run_id in info.settings["pairs"])

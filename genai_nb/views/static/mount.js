@@ -27,7 +27,8 @@ export function mount(element, send) {
   root.role = "group";
   alert.role = "alert";
 
-  const waiting = () => [...pending.values()].some((one) => one.source && !one.late);
+  // A form's field that reports its keystrokes changes nothing about what the next key means.
+  const waiting = () => [...pending.values()].some((one) => one.source && !one.late && !(one.source.form && isText(one.source)));
   const writes = (source) => source?.matches("form,[data-write]");
 
   function request(source, extra = {}) {
@@ -131,7 +132,7 @@ export function mount(element, send) {
     const typing = isText(event.target);
     if (key === "Escape" && popover.close()) event.preventDefault();
     else if (key === "?" && !typing) popover.close() || showHelp([...page.querySelectorAll("[data-help]")].pop());
-    else if (event.repeat && key.endsWith("Enter") && !event.target.matches("textarea")) event.preventDefault();
+    else if (event.repeat && key.endsWith("Enter") && (key !== "Enter" || !event.target.matches("textarea"))) event.preventDefault();
     else if (key === "Enter" && event.target.matches("[data-then]")) leaveSearch(event.target);
     else if (waiting() && (typing ? /^(Escape|Mod\+Enter)$/ : /^(.|(Mod\+)?Enter|Escape|Arrow.*)$/).test(key)) {
       // What the key means depends on the frame that is on its way: after `f`, letters belong in the form.

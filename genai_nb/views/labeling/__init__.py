@@ -1,0 +1,1 @@
+"""The labeling screen, the Labeling tab and "Send to labeling"."""

@@ -1,0 +1,42 @@
+"""What the Labeling tab and "Send to labeling" share: the fields that describe a new session."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+from genai_nb.entities.labeling import LabelSchema
+from genai_nb.exceptions import InvalidInput
+from genai_nb.genai.label_schemas import BUILT_IN, checked_name, list_label_schemas
+from genai_nb.genai.labeling.catalog import delete_labeling_session
+from genai_nb.genai.labeling.session import LabelingSession
+from genai_nb.store import Store, label_responses, labeling
+
+
+def offered(experiment_id: str) -> list[LabelSchema]:
+    """The experiment's schemas, then the built-in expectations."""
+    own = list_label_schemas(experiment_id)
+    return own + [schema for name, schema in BUILT_IN.items() if name not in {one.name for one in own}]
+
+
+def names_in(text: str) -> list[str]:
+    return [name.strip() for name in re.split(r"[,;，；、\n]", text) if name.strip()]
+
+
+def free_name(store: Store, experiment_id: str, name: str) -> str:
+    name = checked_name(name, "A labeling session")
+    if name in (info.name for info in labeling.of_experiment(store, experiment_id)):
+        raise InvalidInput(f"There is already a session called {name}. Choose another name.")
+    return name
+
+
+def discarding(session: LabelingSession) -> Callable[[], None]:
+    """The undo of creating `session`."""
+    worked = label_responses.reviewers(session.store, session.info.key)
+
+    def undo() -> None:
+        if label_responses.reviewers(session.store, session.info.key) != worked:
+            raise InvalidInput(f"Someone has begun on {session.name}, so it stays. The Labeling tab can delete it.")
+        delete_labeling_session(session)
+
+    return undo

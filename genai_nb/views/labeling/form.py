@@ -1,0 +1,157 @@
+"""An item's questions as controls, and what has been entered in them so far."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+from genai_nb.entities.label_inputs import (
+    InputCategorical,
+    InputCategoricalList,
+    InputNumeric,
+    InputPassFail,
+    InputTextList,
+    is_blank,
+)
+from genai_nb.entities.labeling import Answers, LabelSchema
+from genai_nb.exceptions import InvalidInput
+from genai_nb.views import verdicts
+
+Kind = Literal["one", "several", "scale", "number", "text", "lines"]
+
+
+class Option(NamedTuple):
+    label: str
+    value: Any
+    key: str | None
+    tone: str = ""
+
+
+class Control(NamedTuple):
+    """How one question is asked."""
+
+    schema: LabelSchema
+    kind: Kind
+    options: list[Option]
+    hint: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.schema.name
+
+    def chosen(self, value: Any) -> list[Option]:
+        return [one for one in self.options if one.value in (value if isinstance(value, list) else [value])]
+
+    def badge(self, value: Any) -> verdicts.Badge:
+        """An answer in a word or two."""
+        chosen = self.chosen(value)
+        words = [one.label for one in chosen] or (value if isinstance(value, list) else [value])
+        return verdicts.Badge((chosen and chosen[0].tone) or "value", verdicts.as_text(", ".join(map(str, words))))
+
+
+def control(schema: LabelSchema) -> Control:
+    asked = schema.input
+    if isinstance(asked, InputPassFail):
+        labels = (asked.positive_label, asked.negative_label)
+        tones = ("", "") if labels == ("Yes", "No") else ("pass", "fail")  # yes may be the bad answer
+        return Control(schema, "one", list(map(Option, labels, asked.values, "12", tones)))
+    if isinstance(asked, InputCategorical | InputCategoricalList):
+        options = [Option(one, one, str(n % 10) if n <= 10 else None) for n, one in enumerate(asked.options, 1)]
+        single = isinstance(asked, InputCategorical) and not asked.multi_select
+        return Control(schema, "one" if single else "several", options)
+    if isinstance(asked, InputNumeric):
+        low, high = asked.min_value, asked.max_value
+        if isinstance(low, int) and isinstance(high, int) and 0 <= low < high - 1 and high <= 10:
+            points = [Option(str(n), n, str(n % 10) if n - low < 10 else None) for n in range(low, high + 1)]
+            return Control(schema, "scale", points)
+        return Control(schema, "number", [], asked.wanted.capitalize())
+    if isinstance(asked, InputTextList):
+        return Control(
+            schema, "lines", [], "One per line" + (f", up to {asked.max_count:,}" if asked.max_count else "")
+        )
+    limit = getattr(asked, "max_length", None)
+    return Control(schema, "text", [], f"Up to {limit:,} characters" if limit else "")
+
+
+class Form:
+    """A text field is called `a<n>` for the answer to question n, and `c<n>` for its comment."""
+
+    def __init__(self, schemas: list[LabelSchema], start: Answers | None) -> None:
+        self.controls = [control(schema) for schema in schemas]
+        values, comments = start or ({}, {})
+        self.values = {one.name: _as_entered(one, values.get(one.name)) for one in self.controls}
+        self.comments = {
+            one.name: str(comments[one.name])
+            for one in self.controls
+            if one.schema.enable_comment and one.name in comments
+        }
+        """Only for the questions whose comment field is open."""
+        self.problems: dict[str, str] = {}
+        self.current = 0
+        """The question that digits answer."""
+        self.touched = 0
+        """The question that `c` comments on: the one just answered, though the digits have moved on."""
+
+    @property
+    def entered(self) -> Answers:
+        return Answers(self.values, self.comments)
+
+    @property
+    def answers(self) -> Answers:
+        """Typed as the schemas want them. What cannot be is left for the schema to refuse."""
+        values = {one.name: _as_answer(one, self.values[one.name]) for one in self.controls}
+        return Answers(*({k: v for k, v in part.items() if not is_blank(v)} for part in (values, self.comments)))
+
+    def turn_to(self, question: int) -> Control:
+        if not 0 <= question < len(self.controls):
+            raise InvalidInput(f"There is no question {question + 1}.")
+        self.current = self.touched = question
+        return self.controls[question]
+
+    def choose(self, question: int, option: int) -> None:
+        """Choosing again takes the choice back, unless exactly one is needed."""
+        asked = self.turn_to(question)
+        if not 0 <= option < len(asked.options):
+            raise InvalidInput(f"That question has no option {option + 1}.")
+        picked, chosen = asked.options[option], asked.chosen(self.values[asked.name])
+        self.problems.pop(asked.name, None)
+        if asked.kind == "several":
+            self.values[asked.name] = [one.value for one in asked.options if (one in chosen) != (one is picked)]
+        elif picked in chosen and not asked.schema.required:
+            self.values[asked.name] = None
+        else:
+            self.values[asked.name] = picked.value
+            self.current = min(question + 1, len(self.controls) - 1)
+
+    def write(self, fields: Mapping[str, str]) -> None:
+        for index, one in enumerate(self.controls):
+            for prefix, texts, allowed in (
+                ("a", self.values, not one.options),
+                ("c", self.comments, one.schema.enable_comment),
+            ):
+                text = fields.get(f"{prefix}{index}")
+                if allowed and text is not None and text != texts.get(one.name):
+                    texts[one.name] = text
+                    self.problems.pop(self.turn_to(index).name, None)
+
+    def describe(self, answers: Answers) -> str:
+        given = (one for one in self.controls if one.name in answers.values)
+        return "; ".join(f"{one.name}: {one.badge(answers.values[one.name]).word}" for one in given)
+
+
+def _as_entered(asked: Control, value: Any) -> Any:
+    if asked.options:
+        return value
+    return "" if value is None else "\n".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
+def _as_answer(asked: Control, entered: Any) -> Any:
+    if asked.options:
+        return entered
+    if asked.kind == "lines":
+        return [line.strip() for line in entered.split("\n") if line.strip()]
+    if asked.kind == "number":
+        with contextlib.suppress(ValueError):
+            return float(entered)
+    return entered.strip()

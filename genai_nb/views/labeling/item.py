@@ -1,0 +1,109 @@
+"""What a reviewer reads: the request and the response, or two responses with nothing to tell their runs by."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from markupsafe import Markup
+
+from genai_nb.entities import Assessment, Trace
+from genai_nb.entities.content import request_preview, response_preview
+from genai_nb.entities.encoding import dumps
+from genai_nb.entities.labeling import SESSION_ID
+from genai_nb.genai.evaluation.data import crash_of
+from genai_nb.genai.labeling.reviewer import Reviewer
+from genai_nb.views import formats, verdicts
+from genai_nb.views.base import View, action
+from genai_nb.views.content import LIMIT, Content
+from genai_nb.views.span_tree import Node, SpanTree
+
+STEPS_AT_ONCE = 30
+
+
+class Part(NamedTuple):
+    html: Markup
+    cut: bool
+
+
+class ItemView(View):
+    """Verdicts and other people's answers are not drawn at all until they are asked for."""
+
+    template = "labeling_item.html"
+
+    def __init__(self, reviewer: Reviewer, position: int) -> None:
+        self.reviewer, self.position = reviewer, position
+        info = reviewer.session
+        self.blind = info.blind
+        self.asked = {schema.name for schema in info.schemas if schema.type == "expectation"}
+        self.revealed = False
+        self.whole = False
+        self.steps_shown = 0
+        self.step: str | None = None
+        self._parts: dict[tuple[str, bool], Part] = {}
+
+    @cached_property
+    def traces(self) -> list[Trace]:
+        return self.reviewer.traces(self.position)
+
+    @cached_property
+    def steps(self) -> list[Node]:
+        return [] if self.blind else SpanTree(self.traces[0].data.spans).nodes[1:]
+
+    @property
+    def reference(self) -> dict[str, Any]:
+        """The expectations to judge by: not those being asked for, nor those of other reviewers."""
+        trace = self.traces[0]
+        hidden = self.asked | {
+            item.name
+            for item in self._by_others()
+            if item.kind == "expectation" and SESSION_ID in (item.metadata or ())
+        }
+        return {name: value for name, value in trace.expectations.items() if name not in hidden}
+
+    @property
+    def opinions(self) -> list[Assessment]:
+        """What scorers and other people have said, beyond the reference."""
+        shown = self.reference
+        return [item for item in self._by_others() if item.kind == "feedback" or item.name not in shown]
+
+    def context(self, live: bool) -> Mapping[str, Any]:
+        return {"crash_of": crash_of, "badge": verdicts.of_feedback, "dumps": dumps}
+
+    def text(self) -> str:
+        labels = ("A", "B") if self.blind else ("Response",)
+        lines = [f"Request: {formats.preview(request_preview(self.traces[0].data.request))}"]
+        for label, trace in zip(labels, self.traces, strict=True):
+            lines.append(f"{label}: {formats.preview(response_preview(trace.data.response))}")
+        return "\n".join(lines)
+
+    def draw(self, json_text: str, documents: bool = False) -> Part:
+        """Kept, since every keystroke in an answer draws the screen again."""
+        if (key := (json_text, documents)) not in self._parts:
+            content = Content(math.inf if self.whole else 2 * LIMIT)
+            self._parts[key] = Part(content.stored(json_text, documents=documents), content.cut)
+        return self._parts[key]
+
+    @action
+    def show_all(self) -> None:
+        self.whole, self._parts = True, {}
+
+    @action
+    def unfold(self, more: bool = False) -> None:
+        self.steps_shown = self.steps_shown + STEPS_AT_ONCE if more or not self.steps_shown else 0
+
+    @action
+    def open_step(self, span_id: str) -> None:
+        self.step = None if self.step == span_id else span_id
+
+    @action
+    def reveal(self) -> None:
+        self.reload()
+        self.revealed = not self.revealed and not self.blind
+
+    def _by_others(self) -> list[Assessment]:
+        mine = ("HUMAN", self.reviewer.name)
+        found = self.traces[0].search_assessments(all=True)
+        return [item for item in found if (item.source.source_type, item.source.source_id) != mine]

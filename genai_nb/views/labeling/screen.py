@@ -1,0 +1,215 @@
+"""The labeling screen: one item at a time, for one reviewer of one session."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from functools import cached_property
+from typing import Any, Literal
+
+from genai_nb.entities import Trace, TraceList
+from genai_nb.entities.labeling import DONE, DRAFT, PENDING, STATES, InvalidAnswers, Progress, Response
+from genai_nb.exceptions import InvalidInput, MlflowException
+from genai_nb.genai.labeling.reviewer import Reviewer
+from genai_nb.genai.labeling.session import LabelingSession
+from genai_nb.store import Store, labeling
+from genai_nb.views.base import Outcome, View, action
+from genai_nb.views.labeling.form import Form
+from genai_nb.views.labeling.item import ItemView
+from genai_nb.views.labeling.summary import SummaryView
+
+RECENT = 4
+Filter = Literal["all", "pending", "draft", "done", "skipped"]
+_UNFINISHED = (PENDING, DRAFT)
+
+
+def of_session(session: LabelingSession, reviewer: str | None = None) -> LabelingView:
+    """In a notebook, whose user owns the store."""
+    return LabelingView(session, reviewer or session.reviewer().name, owner=True)
+
+
+def of_reviewer(reviewer: Reviewer) -> LabelingView:
+    return of_session(LabelingSession(reviewer.store, reviewer.session_id), reviewer.name)
+
+
+class LabelingView(View):
+    """Reads and writes only this session's items, and only as `reviewer`: no action takes a name or a trace's id.
+
+    An `owner` also sees everyone's progress at the end, and can copy the expectations to a dataset.
+    """
+
+    template = "labeling.html"
+    store: Store
+
+    def __init__(self, session: LabelingSession, reviewer: str, *, owner: bool = False) -> None:
+        self.store, self.session, self.owner = session.store, session, owner
+        self.me = session.reviewer(reviewer)
+        self.filter: Filter = "all"
+        self.visit = 0
+        """Tells the page that a form is new, even when it is for the same item."""
+        self._go(self._next(-1, _UNFINISHED))
+
+    @property
+    def selection(self) -> list[Trace]:
+        """The trace on screen; for a pair, A and B."""
+        return [] if self.position is None else self.me.traces(self.position)
+
+    @property
+    def rows(self) -> TraceList:
+        """The traces of the items that the filter matches."""
+        matching = [at for at, state in self.me.states.items() if state in self._wanted]
+        items = labeling.items(self.store, self.me.session.key, matching).values()
+        return TraceList(labeling.load_traces(self.store, [key for one in items for key in one[:2] if key]))
+
+    @cached_property
+    def recent(self) -> dict[int, Response]:
+        return self.me.recent(RECENT)
+
+    def context(self, live: bool) -> Mapping[str, Any]:
+        try:
+            info, states = self.me.session, self.me.states
+        except MlflowException as refusal:
+            return {"refusal": str(refusal)}
+        if self.position is not None and (self.position not in states or info.schemas != self._schemas):
+            self._go(self.position if self.position in states else self._next(-1, _UNFINISHED))
+        order, state = list(states), states.get(-1 if self.position is None else self.position)
+        return {
+            "refusal": None,
+            "info": info,
+            "progress": Progress(**Counter(states.values())),
+            "number": lambda position: order.index(position) + 1,
+            "state": state,
+            "edited": state == DONE and self.form.answers != self._seen,
+            "has_previous": self._next(self._here, self._wanted, -1, states) is not None,
+        }
+
+    def text(self) -> str:
+        return "\n".join(filter(None, [repr(self.session), self.body.text()]))
+
+    @action
+    def choose(self, position: int, question: int, option: int) -> Outcome:
+        self._require(position).choose(question, option)
+        self.me.save_draft(position, *self.form.entered)
+        return self._focus(
+            typing=self.form.current != question and self.form.controls[self.form.current].schema.required
+        )
+
+    @action
+    def write(self, position: int, **fields: str) -> None:
+        if position == self.position:  # a keystroke that was on its way when the item was left
+            self.form.write(fields)
+            self.me.save_draft(position, *self.form.entered)
+
+    @action
+    def turn(self, position: int, by: int = 0, question: int | None = None) -> Outcome:
+        """Go to another question, or out of the text field of this one."""
+        form = self._require(position)
+        form.turn_to(max(0, min(form.current + by, len(form.controls) - 1)) if question is None else question)
+        return self._focus(typing=by != 0)
+
+    @action
+    def comment(self, position: int, question: int) -> Outcome:
+        asked = self._require(position).turn_to(question)
+        if asked.schema.enable_comment:
+            self.form.comments.setdefault(asked.name, "")
+        return Outcome(focus=f"{self.id}-c{question}")
+
+    @action
+    def submit(self, position: int, **fields: str) -> Outcome:
+        form = self._require(position)
+        form.write(fields)
+        try:
+            with self.store.write():
+                self._require_unchanged(position)
+                undo = self.me.submit(position, *form.answers)
+        except InvalidAnswers as refusal:
+            form.problems = refusal.problems
+            form.turn_to(next((i for i, one in enumerate(form.controls) if one.name in form.problems), 0))
+            return self._focus(typing=True)
+        return self._advance(position, "Saved", undo)
+
+    @action
+    def skip(self, position: int) -> Outcome:
+        self._require(position)
+        if self.me.response(position).state == DONE:
+            self._go(self._next(position, self._wanted))
+            return Outcome()
+        return self._advance(position, "Skipped", self.me.skip(position))
+
+    @action
+    def browse(self, by: int) -> None:
+        """Past the last item is the summary."""
+        found = self._next(self._here, self._wanted, by)
+        if found is not None or by > 0:
+            self._go(found)
+
+    @action
+    def open(self, position: int) -> None:
+        self._go(position)
+
+    @action
+    def resume(self) -> None:
+        self.filter = "all"
+        self._go(self._next(-1, _UNFINISHED))
+
+    @action
+    def show(self, value: Filter) -> None:
+        self.filter = value
+        found = self._next(-1, self._wanted)
+        if value != "all" and found is not None:
+            self._go(found)
+
+    @property
+    def _wanted(self) -> Collection[str]:
+        return STATES if self.filter == "all" else (self.filter,)
+
+    @property
+    def _here(self) -> float:
+        return float("inf") if self.position is None else self.position
+
+    def _next(
+        self, after: float, among: Collection[str], by: int = 1, states: Mapping[int, str] | None = None
+    ) -> int | None:
+        listed = list((states or self.me.states).items())[:: 1 if by > 0 else -1]
+        return next((at for at, state in listed if (at - after) * by > 0 and state in among), None)
+
+    def _go(self, position: int | None) -> None:
+        response = Response() if position is None else self.me.response(position)
+        self.position, self._seen, self._schemas = position, response.submitted, self.me.session.schemas
+        self.form = Form(self._schemas, response.draft or response.submitted)
+        self.body: View = (
+            SummaryView(self.session, self.me, self.owner, self.open)
+            if position is None
+            else ItemView(self.me, position)
+        )
+        self.visit += 1
+
+    def _advance(self, position: int, verb: str, undo: Callable[[], object]) -> Outcome:
+        def take_back() -> None:
+            undo()
+            self._go(position)
+
+        states = self.me.states
+        found = self._next(position, _UNFINISHED if self.filter == "all" else self._wanted, 1, states)
+        if found is None:
+            self.filter, found = "all", self._next(-1, _UNFINISHED, 1, states)
+        self._go(found)
+        return Outcome(f"{verb} item {list(states).index(position) + 1:,}", take_back)
+
+    def _require(self, position: int) -> Form:
+        """An answer is only ever for the item that its page showed."""
+        if position != self.position:
+            raise InvalidInput("That item is no longer on screen, so nothing was changed.")
+        return self.form
+
+    def _require_unchanged(self, position: int) -> None:
+        seen, self._seen = self._seen, self.me.response(position).submitted
+        if self._seen and self._seen not in (seen, self.form.answers):
+            raise InvalidInput(
+                f"You have since answered this item elsewhere ({self.form.describe(self._seen)}). "
+                f"Submit again to replace that with these answers ({self.form.describe(self.form.answers)})."
+            )
+
+    def _focus(self, *, typing: bool) -> Outcome:
+        in_field = typing and not self.form.controls[self.form.current].options
+        return Outcome(focus=f"{self.id}-{'a' if in_field else 'q'}{self.form.current}")

@@ -1,0 +1,73 @@
+"""The bulk action "Send to labeling"."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from genai_nb import store
+from genai_nb.exceptions import InvalidInput
+from genai_nb.genai.evaluation.result import EvaluationResult
+from genai_nb.genai.labeling import questions as suggested
+from genai_nb.genai.labeling.catalog import get_labeling_session
+from genai_nb.genai.labeling.quick import label
+from genai_nb.store import label_schemas, labeling, traces
+from genai_nb.tracking.experiments import active_experiment_id
+from genai_nb.views import formats
+from genai_nb.views.base import Outcome, action
+from genai_nb.views.bulk import BulkAction, Targets
+from genai_nb.views.labeling import creating
+
+
+class SendToLabeling(BulkAction):
+    template = "labeling_send.html"
+
+    def __init__(self, targets: Targets) -> None:
+        super().__init__(targets)
+        first = traces.get(store.current(), targets.trace_ids[:1], spans=False).values()
+        self.experiment_id = next((trace.info.experiment_id for trace in first), None) or active_experiment_id()
+
+    def context(self, live: bool) -> Mapping[str, Any]:
+        sessions = labeling.of_experiment(store.current(), self.experiment_id)
+        taken = {info.name for info in sessions}
+        return {
+            "sessions": [info for info in sessions if not info.blind],
+            "schemas": creating.offered(self.experiment_id),
+            "name": next(name for n in range(1, len(taken) + 2) if (name := f"Review {n}") not in taken),
+        }
+
+    @action
+    def send(self, session: str = "", name: str = "", questions: list[str] | None = None, users: str = "") -> Outcome:
+        """To the session with the id `session`, or else to a new one."""
+        with store.current().write():
+            outcome = self._add(session) if session else self._create(name, questions or [], users)
+        self.finished = True
+        return outcome
+
+    def _create(self, name: str, questions: list[str], users: str) -> Outcome:
+        name = creating.free_name(store.current(), self.experiment_id, name)
+        made = label(self.targets.trace_ids, questions or self._scores(), name=name)
+        made.set_assigned_users(creating.names_in(users))
+        message = f'Sent {formats.plural(made.info.size, "row")} to {name}. It is in gn.ui("Labeling").'
+        return Outcome(message, creating.discarding(made))
+
+    def _add(self, session_id: str) -> Outcome:
+        session = get_labeling_session(session_id)
+        before = session.info.size
+        after = session.add_traces(self.targets.trace_ids).info.size
+        held = len(set(self.targets.trace_ids)) - (after - before)
+
+        def undo() -> None:
+            if not labeling.take_back(session.store, session.info.key, before, after):
+                raise InvalidInput(f"{session.name} has changed since, so the rows stay in it.")
+
+        message = f"Sent {formats.plural(after - before, 'row')} to {session.name}"
+        return Outcome(message + f"; it already had {held:,}" * bool(held), undo if after > before else None)
+
+    def _scores(self) -> list[Any] | None:
+        """A run knows more about its scores than the traces' feedback tells."""
+        if self.targets.run_id is None:
+            return None
+        about = suggested.about_scores([EvaluationResult(store.current(), self.targets.run_id)])
+        written = label_schemas.of_experiment(store.current(), self.experiment_id)
+        return [written.get(name, about[name]) for name in suggested.pass_fail(about)] or None

@@ -1,0 +1,88 @@
+"""What follows the last item: the skipped items, the outcome of an A/B test, and the way to a dataset."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from genai_nb.entities.content import request_preview
+from genai_nb.entities.labeling import SKIPPED, Progress
+from genai_nb.exceptions import InvalidInput
+from genai_nb.genai.datasets.catalog import create_dataset, search_datasets
+from genai_nb.genai.labeling.reviewer import Reviewer
+from genai_nb.genai.labeling.session import LabelingSession
+from genai_nb.store import label_responses
+from genai_nb.views import formats
+from genai_nb.views.base import Outcome, View, action
+from genai_nb.views.labeling.form import control
+
+SKIPPED_SHOWN = 8
+
+
+class SummaryView(View):
+    """Someone who is not the `owner` sees their own work only."""
+
+    template = "labeling_summary.html"
+
+    def __init__(self, session: LabelingSession, me: Reviewer, owner: bool, go: Callable[[int], object]) -> None:
+        self.session, self.me, self.owner, self._go = session, me, owner, go
+
+    def context(self, live: bool) -> Mapping[str, Any]:
+        info, states = self.me.session, self.me.states
+        progress = Progress(**Counter(states.values()))
+        skipped = [(number, at) for number, (at, state) in enumerate(states.items(), 1) if state == SKIPPED]
+        can_sync = self.owner and any(schema.type == "expectation" for schema in info.schemas)
+        return {
+            "info": info,
+            "progress": progress,
+            "skipped": [
+                (number, at, request_preview(self.me.traces(at)[0].data.request))
+                for number, at in skipped[:SKIPPED_SHOWN]
+            ],
+            "counts": [] if info.blind else self._counts(),
+            # Not before the end, since watching it move would tell which side is which.
+            "preference": self._preference() if info.blind and not progress.pending + progress.draft else None,
+            "reviewers": self.session.reviewers if self.owner else {},
+            "datasets": [one.name for one in search_datasets([info.experiment_id], max_results=50)]
+            if can_sync
+            else None,
+        }
+
+    def text(self) -> str:
+        progress = self.me.progress
+        return repr(self._preference()) if self.me.session.blind and not progress.pending + progress.draft else ""
+
+    @action
+    def open(self, position: int) -> None:
+        self._go(position)
+
+    @action
+    def sync(self, name: str) -> Outcome:
+        if not self.owner:
+            raise InvalidInput("Only the session's owner can copy it to a dataset.")
+        with self.me.store.write():
+            dataset = create_dataset(name, [self.session.experiment_id])
+            before = dataset.version
+            version = self.session.sync(dataset).version
+        if version == before:
+            return Outcome(f"{dataset.name} already has these expectations")
+        change = dataset.list_versions()[-1]
+        message = f"{formats.plural(change.added, 'record')} added to {dataset.name}, {change.updated:,} updated"
+        return Outcome(message, lambda: dataset.revert(version))
+
+    def _preference(self) -> Any:
+        from genai_nb.genai.labeling import tally
+
+        return tally.count(self.me.store, self.me.session, None if self.owner else self.me.name)
+
+    def _counts(self) -> list[tuple[Any, list[tuple[Any, int]]]]:
+        """For each question with options, how often this reviewer chose each."""
+        info = self.me.session
+        mine = [answers.values for _, _, answers in label_responses.submitted(self.me.store, info.key, self.me.name)]
+        found = []
+        for asked in map(control, info.schemas):
+            chosen = Counter(one for values in mine for one in asked.chosen(values.get(asked.name)))
+            if chosen:
+                found.append((asked.schema, [(one, chosen[one]) for one in asked.options if chosen[one]]))
+        return found

@@ -1,0 +1,129 @@
+"""The Labeling tab: an experiment's sessions, with how far each reviewer is, and its label schemas."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, Literal
+
+from genai_nb import store
+from genai_nb.entities.labeling import Progress, SessionInfo
+from genai_nb.exceptions import InvalidInput
+from genai_nb.genai.evaluation.result import load_result
+from genai_nb.genai.labeling import catalog, quick
+from genai_nb.genai.labeling.session import LabelingSession
+from genai_nb.store import Store, labeling
+from genai_nb.tracking.runs import restore_run
+from genai_nb.views.base import Outcome, View, action
+from genai_nb.views.labeling import creating
+from genai_nb.views.labeling.schemas import SchemaList, whole_number
+from genai_nb.views.tabs import Place
+
+PAGE = 8
+RUNS_OFFERED = 50
+
+
+class LabelingTab(View):
+    template = "labeling_tab.html"
+    store: Store
+
+    def __init__(self, place: Place) -> None:
+        self.store, self.place = store.current(), place
+        self.schemas = SchemaList(place.experiment_id)
+        self.part: Literal["sessions", "schemas"] = "sessions"
+        self.start = 0
+        self.editing: str | None = None
+        """The id of the session whose reviewers are being edited, or "new"."""
+
+    @property
+    def rows(self) -> list[Any]:
+        return self.schemas.rows if self.part == "schemas" else [self._session(info) for info in self.sessions]
+
+    @cached_property
+    def sessions(self) -> list[SessionInfo]:
+        found = labeling.of_experiment(self.store, self.place.experiment_id)
+        self.start = min(self.start, max(len(found) - 1, 0) // PAGE * PAGE)
+        return found
+
+    @cached_property
+    def lines(self) -> list[tuple[SessionInfo, dict[str, Progress]]]:
+        return [(info, self._session(info).reviewers) for info in self.sessions[self.start : self.start + PAGE]]
+
+    def context(self, live: bool) -> Mapping[str, Any]:
+        experiment, is_new = self.place.experiment_id, self.editing == "new"
+        return {
+            "page_size": PAGE,
+            "runs": labeling.latest_evaluations(self.store, experiment, RUNS_OFFERED) if is_new else [],
+            "offered": creating.offered(experiment) if is_new else [],
+        }
+
+    def text(self) -> str:
+        return "\n".join(repr(self._session(info)) for info, _ in self.lines) or "No labeling sessions yet"
+
+    @action
+    def show(self, value: Literal["sessions", "schemas"]) -> None:
+        self.part = value
+
+    @action
+    def page(self, by: int) -> None:
+        if 0 <= self.start + by * PAGE < len(self.sessions):
+            self.start += by * PAGE
+            self.reload()
+
+    @action
+    def open(self, session_id: str) -> Outcome:
+        session = catalog.get_labeling_session(session_id)
+        return self.place.open(session, session.name)
+
+    @action
+    def edit(self, session_id: str | None) -> None:
+        self.editing = session_id
+
+    @action
+    def create(
+        self,
+        name: str,
+        run: str = "",
+        sample: str = "",
+        versus: str = "",
+        questions: list[str] | None = None,
+        users: str = "",
+    ) -> Outcome:
+        """From a run's rows, from its pairs with the run `versus`, or empty."""
+        experiment, size = self.place.experiment_id, whole_number(sample, "The sample") if run else None
+        with self.store.write():
+            name = creating.free_name(self.store, experiment, name)
+            if run and versus:
+                made = quick.label_pairs(versus, run, sample=size, name=name)
+            elif run:
+                made = quick.label(load_result(run), questions or None, size, name=name)
+            else:
+                made = catalog.create_labeling_session(name, label_schemas=questions, experiment_id=experiment)
+            made.set_assigned_users(creating.names_in(users))
+        self.editing, self.start = None, 0
+        return Outcome(f"Created {name}", creating.discarding(made), f"session-{made.labeling_session_id}")
+
+    @action
+    def assign(self, session_id: str, users: str, each: str = "") -> Outcome:
+        session = catalog.get_labeling_session(session_id)
+        before = session.info
+        session.set_assigned_users(
+            creating.names_in(users), reviewers_per_item=whole_number(each, "Reviewers per item")
+        )
+        after, self.editing = session.assigned_users, None
+
+        def undo() -> None:
+            if session.assigned_users != after:
+                raise InvalidInput("The reviewers have been changed again since, so they were left as they are.")
+            session.set_assigned_users(before.assigned_users, reviewers_per_item=before.reviewers_per_item)
+
+        return Outcome("Saved", undo, f"session-{session_id}")
+
+    @action
+    def remove(self, session_id: str) -> Outcome:
+        session = catalog.get_labeling_session(session_id)
+        catalog.delete_labeling_session(session)
+        return Outcome(f"Deleted {session.name}; its labels stay", lambda: restore_run(session.mlflow_run_id))
+
+    def _session(self, info: SessionInfo) -> LabelingSession:
+        return LabelingSession(self.store, info.session_id)
