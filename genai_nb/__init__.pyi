@@ -36,6 +36,7 @@ from .genai.prompts.registry import search_prompts as search_prompts
 from .genai.prompts.registry import set_prompt_alias as set_prompt_alias
 from .genai.scorers.base import Scorer as Scorer
 from .genai.scorers.base import scorer as scorer
+from .genai.trust.agreement import agreement as agreement
 from .interop.reading import read_rows as read_rows
 from .llm.defaults import set_default_judge as set_default_judge
 from .llm.prices import set_price as set_price
@@ -98,5 +99,6 @@ from .tracking.search import search_runs as search_runs
 from .views.browser import ui as ui
 from .views.charts.runs import plot_runs as plot_runs
 from .views.widget import show as show
+from .web.background import serve as serve
 
 __version__: str

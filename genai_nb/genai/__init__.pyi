@@ -57,3 +57,4 @@ from .prompts.registry import set_prompt_version_tag as set_prompt_version_tag
 from .scorers.base import Scorer as Scorer
 from .scorers.base import scorer as scorer
 from .scorers.ensemble import make_scorer_ensemble as make_scorer_ensemble
+from .trust.agreement import agreement as agreement

@@ -22,6 +22,12 @@ EXPECTED = (
     " AND (a.run IS NULL OR a.run < {run} OR (a.run = {run} AND a.position = {position}))"
 )
 """A row's expectations, once `format` has said where the row is. Those of a later run's data are left out."""
+HUMAN_LABEL = (
+    "(a.run IS NULL AND a.source_type = 'HUMAN' AND a.status = 'valid' AND a.error IS NULL AND a.value != 'null'"
+    f" AND (a.overrides IS NOT NULL OR {_WHOLE_TRACE}))"
+)
+"""Feedback `a` that counts as a person's value for a whole row."""
+VERDICT_COLUMNS = "a.value, a.passed, a.error, a.assessment_id, a.source_id, a.overrides"
 
 
 @contextlib.contextmanager
@@ -115,17 +121,20 @@ def _feedback(
     verdicts: dict[str, list[Verdict]] = {}
     labels: dict[str, list[Verdict]] = {}
     rows = db.execute(
-        "SELECT run, name, value, passed, error, assessment_id, source_id, overrides FROM assessments a"
+        f"SELECT run, name, {VERDICT_COLUMNS} FROM assessments a"
         " WHERE trace = ? AND kind = 'feedback' AND ((run = ? AND position = ? AND status IN ('valid', 'overridden'))"
-        " OR (run IS NULL AND source_type = 'HUMAN' AND status = 'valid' AND error IS NULL AND value != 'null'"
-        f" AND (overrides IS NOT NULL OR {_WHOLE_TRACE}))) ORDER BY updated_ms, id",
+        f" OR {HUMAN_LABEL}) ORDER BY updated_ms, id",
         (trace, run, position),
     )
-    for by_run, name, value, passed, error, *identity in rows:
-        failure = error and (loads(error)["error_message"] or loads(error)["error_code"])
-        verdict = Verdict(loads(value), None if passed is None else bool(passed), failure, *identity)
-        (labels if by_run is None else verdicts).setdefault(name, []).append(verdict)
+    for by_run, name, *stored in rows:
+        (labels if by_run is None else verdicts).setdefault(name, []).append(as_verdict(*stored))
     return verdicts, labels
+
+
+def as_verdict(value: str, passed: int | None, error: str | None, *identity: Any) -> Verdict:
+    """From `VERDICT_COLUMNS`."""
+    failure = error and (loads(error)["error_message"] or loads(error)["error_code"])
+    return Verdict(loads(value), None if passed is None else bool(passed), failure, *identity)
 
 
 def _with_known_outcome(db: sqlite3.Connection, score: int, label: Verdict) -> Verdict:

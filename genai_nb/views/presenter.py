@@ -14,6 +14,11 @@ def mimebundle(subject: object) -> dict[str, Any]:
 
 
 def display(subject: object) -> None:
+    from IPython.core.getipython import get_ipython
+
+    if get_ipython() is None:  # a script, where IPython would print the raw bundle
+        print(repr(subject))
+        return
     from genai_nb.views.widget import show
 
     show(subject)._ipython_display_()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from genai_nb.entities import Assessment
@@ -57,16 +57,21 @@ def prepare(row: StoredRow, run_id: str, scores: Sequence[ScoreSummary], flaky: 
         and item.kind == "feedback"
         and (item.run_id == run_id or (item.run_id is None and item.source.source_type == "HUMAN"))
     ]
-    expected = row.expectations.get("expected_response")
-    if expected is None and len(row.expectations) == 1:
-        (expected,) = row.expectations.values()
     return Row(
         formats.preview(info.request_preview),
         formats.preview(info.response_preview),
-        formats.preview(_as_words(expected), 80),
+        expected_text(row.expectations),
         row.error and formats.preview(row.error),
         {score.name: _verdict(row, score, feedback, score.name in flaky) for score in scores},
     )
+
+
+def expected_text(expectations: Mapping[str, object]) -> str:
+    """The expected response, or else the only expectation, on one line."""
+    expected = expectations.get("expected_response")
+    if expected is None and len(expectations) == 1:
+        (expected,) = expectations.values()
+    return formats.preview(_as_words(expected), 80)
 
 
 def _verdict(row: StoredRow, score: ScoreSummary, feedback: Sequence[Assessment], flaky: bool) -> Verdict:

@@ -26,6 +26,8 @@ from genai_nb.store import pairs
 if TYPE_CHECKING:
     import pandas as pd
 
+    from genai_nb.genai.trust.estimate import Estimate
+
 Run = EvaluationResult | str
 
 
@@ -161,6 +163,16 @@ class Comparison(presenter.Displayable):
         for result in self.results:
             result.rescore(scorers, max_workers=max_workers, max_cost=max_cost, cache=cache)
         return self
+
+    def estimate(self, name: str, candidate: str | None = None, *, these_rows: bool = False) -> Estimate:
+        """The change that people would find in a score, from its scorer's verdicts and the labels on a random sample.
+
+        Draw the sample with `gn.label(comparison, sample=50)`. With several candidates, name one. `these_rows` is as in
+        `EvaluationResult.estimate`.
+        """
+        from genai_nb.genai.trust import delta
+
+        return delta.of_comparison(self, name, candidate, these_rows)
 
     def plot(self, kind: str | None = None, **options: Any) -> Any:
         """A plotly figure of the changes, with their intervals."""

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
     from genai_nb.genai.evaluation.confusion import Confusion
     from genai_nb.genai.evaluation.job import EvaluationJob
+    from genai_nb.genai.trust.estimate import Estimate
 
 
 @dataclass(frozen=True)
@@ -203,6 +204,16 @@ class EvaluationResult(presenter.Displayable):
         from genai_nb.genai.evaluation.confusion import Confusion
 
         return Confusion(self, expected, output, ignore_case)
+
+    def estimate(self, name: str, *, these_rows: bool = False) -> Estimate:
+        """The mean that people would give a score, from its scorer's verdicts and the labels on a random sample.
+
+        Draw the sample with `gn.label(result, sample=50)`. The interval is for rows like these, as in `summary`; with
+        `these_rows`, it is for what labelling every row of this run would find.
+        """
+        from genai_nb.genai.trust import estimate
+
+        return estimate.of_run(self, name, these_rows)
 
     def plot(self, kind: str | None = None, **options: Any) -> Any:
         """A plotly figure: "scores" (each one's distribution), "slices" with `by=`, "confusion" or "latency"."""

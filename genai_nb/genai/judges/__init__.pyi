@@ -6,6 +6,8 @@ from .functions import is_grounded as is_grounded
 from .functions import is_safe as is_safe
 from .functions import meets_guidelines as meets_guidelines
 from .instructions import make_judge as make_judge
+from .optimizers import AlignmentOptimizer as AlignmentOptimizer
+from .optimizers import PrecedentOptimizer as PrecedentOptimizer
 from .pairwise import prefer as prefer
 from .rating import CategoricalRating as CategoricalRating
 from .templates import custom_prompt_judge as custom_prompt_judge

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
 from genai_nb.entities import Feedback
 from genai_nb.genai.judges.asking import Material, Settings, ask_judge
@@ -12,6 +12,10 @@ from genai_nb.genai.judges.values import YES_NO, ValueType
 from genai_nb.genai.scorers.base import Scorer
 from genai_nb.genai.scorers.common import UnitScorer
 from genai_nb.llm import chat, defaults
+
+if TYPE_CHECKING:
+    from genai_nb.genai.judges.optimizers import AlignmentOptimizer
+    from genai_nb.genai.trust.alignment import Alignment
 
 
 class Judge(Scorer):
@@ -25,6 +29,33 @@ class Judge(Scorer):
     """Where the model is served, if not at its provider's usual address."""
     client: Any = Field(default=None, repr=False)
     """An OpenAI client of your own."""
+    precedents: list[dict[str, Any]] | None = Field(default=None, repr=False)
+    """Cases that people have judged, which the model reads before each row. `align` picks them."""
+    _alignment: Any = PrivateAttr(default=None)
+
+    @property
+    def alignment(self) -> Alignment | None:
+        """For a judge that `align` returned: its agreement with people, before and after."""
+        return self._alignment
+
+    def align(
+        self,
+        traces: Any,
+        optimizer: AlignmentOptimizer | None = None,
+        *,
+        max_workers: int | None = None,
+        max_cost: float | None = None,
+        cache: bool = True,
+    ) -> Judge:
+        """A new judge that has learnt from people's labels, which are HUMAN feedback under this judge's name.
+
+        `traces` may also be a result or a labeling session. It learns from half of the labelled inputs, by default by
+        keeping the cases that it got wrong with people's reasons, and is tested on the other half. The report of that
+        test is shown, and kept as the new judge's `alignment`. This judge, the traces and their runs are not changed.
+        """
+        from genai_nb.genai.judges.alignment import align
+
+        return align(self, traces, optimizer, max_workers, max_cost, cache)
 
     def settings(self) -> Settings:
         """Its name and its model's settings, as the judge functions take them."""
@@ -35,6 +66,7 @@ class Judge(Scorer):
             extra_headers=self.extra_headers,
             base_url=self.base_url,
             client=self.client,
+            precedents=self.precedents,
         )
 
     def prepare(self) -> None:

@@ -1,0 +1,96 @@
+"""The calls that people have labelled, with the scorer's own verdict beside theirs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from genai_nb.entities.encoding import dumps, loads
+from genai_nb.entities.scores import SCORED, STATES, Cell, ScoreKind, ScorerInfo
+from genai_nb.stats.column import Column
+from genai_nb.stats.grades import Verdict, combine, scored
+from genai_nb.store import Store, opinions
+from genai_nb.store.opinions import Opinions
+
+PASS, FAIL = "pass", "fail"
+
+
+@dataclass(frozen=True, slots=True)
+class Scale:
+    """How the values of one score are read."""
+
+    kind: ScoreKind
+    has_pass_if: bool
+    greater_is_better: bool | None
+
+    @classmethod
+    def of_column(cls, column: Column) -> Scale:
+        return cls(column.kind, column.scorer.has_pass_if, column.greater_is_better)
+
+    @classmethod
+    def of_values(cls, calls: Sequence[Opinions], scorer: ScorerInfo | None) -> Scale:
+        """As a run with these values would read them. With no scorer, a word beside yes and no is a third choice."""
+        cells = [scored(one) for call in calls for one in (*call.verdicts, *call.labels) if not one.error]
+        if scorer is None and any(cell.number is None and cell.value != "null" for cell in cells):
+            return cls("label", False, None)
+        lines = [(STATES.index(SCORED), cell.number, cell.passed, 1, 0, 0, 0) for cell in cells]
+        return cls.of_column(Column("", scorer or ScorerInfo(""), 1, np.array(lines, float).reshape(-1, 7).T))
+
+    def grade(self, cell: Cell | None) -> float | None:
+        """What a cell counts as in a mean, if anything."""
+        if cell is None or cell.state != SCORED:
+            return None
+        return cell.passed if self.has_pass_if else cell.number
+
+    def read(self, cell: Cell | None) -> Any:
+        """`PASS` or `FAIL`, a number or a text. None for an error, or a value that is not of this scale."""
+        if self.kind == "label" and cell and cell.state == SCORED:
+            return value if isinstance(value := loads(cell.value or "null"), str) else cell.value
+        grade = self.grade(cell)
+        if grade is None or self.kind == "number":
+            return grade
+        return PASS if grade == float(bool(self.greater_is_better)) else FAIL
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    said: Opinions
+    own: Cell | None
+    """The scorer's verdict, whatever people made of it."""
+    together: Cell
+    """The row's value: people's, or the scorer's where they are split."""
+    votes: dict[str, Verdict]
+    """Each person's latest label."""
+
+    @classmethod
+    def of(cls, said: Opinions) -> Case:
+        together = combine(said.verdicts, said.labels)
+        assert together is not None  # there is a label
+        return cls(said, combine(said.verdicts), together, {str(label.author): label for label in said.labels})
+
+    @property
+    def vote_cells(self) -> dict[str, Cell]:
+        return {rater: scored(vote) for rater, vote in self.votes.items()}
+
+    @property
+    def people(self) -> Cell | None:
+        return None if self.together.disputed else self.together
+
+
+def of_column(store: Store, run: int, column: Column) -> list[Case]:
+    labelled = np.flatnonzero(column["human"] + column["disputed"]).tolist()
+    return of_opinions(opinions.of_run(store, run, column.name, labelled))
+
+
+def of_opinions(calls: Sequence[Opinions]) -> list[Case]:
+    """A label given in a process without the scorer's `pass_if` passes if the same value did as a verdict."""
+    outcomes = {dumps(one.value): one.passed for call in calls for one in call.verdicts if one.passed is not None}
+    for call in calls if outcomes else ():
+        call.labels = [
+            label._replace(passed=outcomes.get(dumps(label.value))) if label.passed is None else label
+            for label in call.labels
+        ]
+    return [Case.of(call) for call in calls]

@@ -1,0 +1,1 @@
+"""The views that hold a scorer to human labels."""

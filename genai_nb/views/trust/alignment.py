@@ -1,0 +1,26 @@
+"""What aligning a judge did to its agreement with people."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from genai_nb.genai.trust import wording
+from genai_nb.genai.trust.alignment import Alignment
+from genai_nb.views.base import View
+
+_LOOKS = {"better": ("pass", "sort-up"), "worse": ("fail", "sort-down"), "unclear": ("none", "flaky")}
+
+
+class AlignmentView(View):
+    template = "trust/alignment.html"
+
+    def __init__(self, alignment: Alignment) -> None:
+        self.alignment = alignment
+
+    def context(self, live: bool) -> Mapping[str, Any]:
+        tone, glyph = _LOOKS[self.alignment.verdict]
+        return {"say": wording, "found": self.alignment, "tone": tone, "glyph": glyph}
+
+    def text(self) -> str:
+        return repr(self.alignment)
