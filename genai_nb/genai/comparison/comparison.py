@@ -59,6 +59,7 @@ class Comparison(presenter.Displayable):
         self._sides = [Side(result) for result in self.results]
         self._matchups: list[Matchup] = []
         self._version: object = None
+        self._rows: tuple[list[Matchup], pd.DataFrame] | None = None
 
     def __repr__(self) -> str:
         lines = []
@@ -104,8 +105,11 @@ class Comparison(presenter.Displayable):
 
         from genai_nb.genai.comparison import frames
 
-        found = {matchup.candidate.name: frames.rows_frame(matchup, matchup.order) for matchup in self.matchups}
-        return pd.concat(found, names=["run"]) if self._has_several else found.popitem()[1]
+        matchups = self.matchups
+        if self._rows is None or self._rows[0] is not matchups:
+            found = {matchup.candidate.name: frames.rows_frame(matchup, matchup.order) for matchup in matchups}
+            self._rows = matchups, pd.concat(found, names=["run"]) if self._has_several else found.popitem()[1]
+        return self._rows[1]
 
     @property
     def unpaired(self) -> dict[str, tuple[int, int]]:

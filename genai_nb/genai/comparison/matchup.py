@@ -99,17 +99,13 @@ class Matchup:
         return self._groups[by]
 
     def sliced(self, by: str) -> list[tuple[str, ScoreDelta]]:
-        """Each score in each group. The group with the largest loss, as a share of its score's range, is first."""
+        """Each score in each group. The groups come worst first on the first score, and then on the next."""
         groups = [
             (value, [score.measure(among) for score in self.paired.values()])
             for value, among in self.groups(by).items()
         ]
-        groups.sort(key=lambda group: min(map(self._relative_gain, group[1]), default=0))
+        groups.sort(key=lambda group: _merits(group[1]))
         return [(value, score) for value, scores in groups for score in scores]
-
-    def _relative_gain(self, score: ScoreDelta) -> float:
-        known = score.greater_is_better is not None and score.n
-        return score.gain / self.paired[score.name].scale if known else np.inf
 
     def _grouped(self, side: int, by: str) -> dict[str, Indexes]:
         pair_of = np.full(len(self.pairing.rosters[side].traces), -1)
@@ -122,3 +118,9 @@ class Matchup:
         """A score that both runs skipped on a row, for want of an expectation say, leaves that row unchanged."""
         before, after = score.values
         return (np.isnan(before) != np.isnan(after)) | score.flagged(0, "errors") | score.flagged(1, "errors")
+
+
+def _merits(scores: list[ScoreDelta]) -> list[float]:
+    """A score with no direction cannot say which group is worse, so it only breaks ties."""
+    ranking = sorted(scores, key=lambda score: score.greater_is_better is None)
+    return [score.gain if score.n else np.inf for score in ranking]

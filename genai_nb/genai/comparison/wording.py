@@ -28,9 +28,10 @@ def signed(score: ScoreDelta, value: float | None) -> str:
     """A change, which for a pass/fail score is in percentage points."""
     if value is None:
         return "–"
-    text = f"{abs(value) * 100:.{_decimals(score)}f}" if score.kind == "pass_fail" else _digits(abs(value), 3)
-    if value and not float(text.replace(",", "")):  # a change that is there must not read as none
-        text = _digits(abs(value) * 100, 1)
+    size = abs(value) * (100 if score.kind == "pass_fail" else 1)
+    text = f"{size:,.{_decimals(score)}f}"
+    if not float(text.replace(",", "")):  # a change that is there must not read as none
+        text = _digits(size, 1)
     return ("+" if value > 0 else "−") + text if value else "0"
 
 
@@ -50,7 +51,7 @@ def p_value(value: float | None) -> str:
 
 
 def verdict(score: ScoreDelta) -> str:
-    return _WORDS[score.verdict]
+    return "in doubt" if score.withheld else _WORDS[score.verdict]
 
 
 def evidence(score: ScoreDelta) -> str:
@@ -127,7 +128,9 @@ def _listed(names: list[str]) -> str:
 
 
 def _decimals(score: ScoreDelta) -> int:
-    """Whole points while one row is worth a point or more."""
+    """A rate has whole points while one row is worth a point or more. A number has as many as its interval supports."""
+    if score.kind != "pass_fail":
+        return min(max(1 - math.floor(math.log10(((score.high or 0) - (score.low or 0)) / 2 or 1)), 0), 6)
     return 0 if score.n <= 100 else 1 if score.n <= 10_000 else 2
 
 

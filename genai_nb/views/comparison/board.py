@@ -11,6 +11,7 @@ from genai_nb.genai.comparison.differences import Difference
 from genai_nb.genai.comparison.matchup import Matchup
 from genai_nb.genai.comparison.scores import ScoreDelta
 from genai_nb.views.comparison import outputs, rows
+from genai_nb.views.trust import estimates
 
 TONES = {"better": "pass", "worse": "fail", "changed": "info", "unclear": "none"}
 _INLINE_LENGTH = 48
@@ -24,6 +25,7 @@ def parts() -> Mapping[str, Any]:
         "TONES": TONES,
         "LOOKS": rows.LOOKS,
         "look": look,
+        "estimates": estimates,
         "lead": lead,
         "reach": reach,
         "marked_texts": marked_texts,
@@ -34,7 +36,7 @@ def look(matchup: Matchup) -> tuple[str, str]:
     """The tone and the icon of the headline."""
     verdicts = {score.verdict for score in matchup.scores.values()} | {one.verdict for one in matchup.preferences}
     if "better" in verdicts:
-        return ("warn", "swap") if "worse" in verdicts else ("pass", "sort-up")
+        return ("warn", "alert") if "worse" in verdicts else ("pass", "sort-up")
     if "worse" in verdicts or matchup.pairing.more_app_errors:
         return "fail", "sort-down"
     return ("info", "swap") if "changed" in verdicts else ("none", "flaky")

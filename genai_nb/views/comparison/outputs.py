@@ -30,7 +30,7 @@ def mark(before: str, after: str) -> Marked:
     """Both texts in full, with `<del>` round the words that went and `<ins>` round those that came."""
     old, new = _words(before), _words(after)
     keys = [[word.rstrip() for word in side] for side in (old, new)]
-    matcher = difflib.SequenceMatcher(None, *keys, autojunk=len(old) + len(new) > 2 * _EXHAUSTIVE_WORDS)
+    matcher = difflib.SequenceMatcher(None, keys[0], keys[1], autojunk=len(old) + len(new) > 2 * _EXHAUSTIVE_WORDS)
     left, right, kept = [], [], 0
     for same, old_start, old_end, new_start, new_end in _runs(matcher, keys[0]):
         left.append(_wrapped("".join(old[old_start:old_end]), None if same else "del"))

@@ -24,7 +24,8 @@ from genai_nb.views.comparison import outputs, rows
 from genai_nb.views.content import LIMIT, Content
 from genai_nb.views.trace import TraceView
 
-MAX_MARKED = 60_000
+MAX_MARKED = 20_000
+"""Outputs that are longer, on average, are shown without a diff, whose time grows with the square of their length."""
 
 
 class HalfPanel(AssessmentPanel):

@@ -19,8 +19,8 @@ from genai_nb.views.comparison import outputs
 
 # The word, tone and icon of each way that a row can move.
 LOOKS: dict[Move, tuple[str, str, str]] = {
-    "regressed": ("Regressed", "fail", "sort-down"),
-    "improved": ("Improved", "pass", "sort-up"),
+    "regressed": ("Regressed", "fail", "close"),
+    "improved": ("Improved", "pass", "check"),
     "changed": ("Changed", "info", "swap"),
     "not_comparable": ("Not comparable", "warn", "alert"),
     "unchanged": ("Unchanged", "none", "dot"),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import pkgutil
 from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,7 @@ from genai_nb.genai.evaluation import slices
 from genai_nb.genai.evaluation.job import EvaluationJob
 from genai_nb.stats.paired import Indexes
 from genai_nb.store import Store, pages
+from genai_nb.views import bulk, formats
 from genai_nb.views.base import Outcome, View, action
 from genai_nb.views.comparison import board, filters, rows
 from genai_nb.views.comparison.pair import PairView
@@ -50,6 +52,7 @@ class ComparisonView(View):
         self.marked = True
         self.start = 0
         self.picked: dict[int, None] = {}
+        self.bulk: bulk.BulkAction | None = None
         self.opened: PairView | None = None
         self.place = 0
         """Where the open row is among `listed`."""
@@ -129,6 +132,7 @@ class ComparisonView(View):
         keys = listed[:STATIC_ROWS] if not live else listed[:0] if self.opened else listed[self.start :][:PAGE]
         return {
             **board.parts(),
+            "bulk_actions": bulk.ACTIONS,
             "m": self.matchup,
             "lines": rows.load(self.matchup, self._indexes(keys).tolist(), self.marked),
             "total": len(listed),
@@ -261,6 +265,7 @@ class ComparisonView(View):
 
     @action
     def pick(self, key: int) -> None:
+        self.bulk = None
         if key in self.picked:
             del self.picked[key]
         elif key in self.matchup.pairing.baseline:
@@ -268,7 +273,7 @@ class ComparisonView(View):
 
     @action
     def pick_all(self, everything: bool) -> None:
-        self.picked = dict.fromkeys(self.listed.tolist() if everything else ())
+        self.picked, self.bulk = dict.fromkeys(self.listed.tolist() if everything else ()), None
 
     @action
     def copy_ids(self) -> Outcome:
@@ -279,6 +284,14 @@ class ComparisonView(View):
             for side, own in zip(self.matchup.sides, self.matchup.pairing.rows, strict=True)
         ]
         return Outcome(copy="\n".join(map("\t".join, zip(*ids, strict=True))))
+
+    @action
+    def begin(self, name: str) -> None:
+        """Open the form of a bulk action on the candidate's side of the ticked pairs."""
+        side, own = self.matchup.candidate, self.matchup.pairing.rows[1][self._indexes(list(self.picked))]
+        trace_ids = pages.trace_ids(self.store, side.first_traces(own))
+        targets = bulk.Targets(trace_ids, f"the candidate's {formats.plural(len(trace_ids), 'row')}", side.run_id)
+        self.bulk = pkgutil.resolve_name(bulk.ACTIONS[name].path)(targets)
 
     @action
     def rescore(self) -> None:
