@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +55,21 @@ def read_rows(
         raise InvalidInput(f"Cannot read {file or 'the table'}: {problem}") from None
     except OSError as error:
         raise InvalidInput(f"Cannot read {file}: {error.strerror or error}.") from None
+
+
+def read_pasted(text: str, inputs: list[str]) -> list[dict[str, Any]]:
+    """Rows from cells copied out of a spreadsheet, or CSV, or JSON. A flat table must have the columns `inputs`."""
+    nested, flat = Layout(), Layout(inputs=inputs)
+
+    def fit(names: Sequence[str]) -> float:
+        return max(nested.fit(names), flat.fit(names))
+
+    try:
+        is_json = text.lstrip().startswith(("{", "["))
+        table = text_files.read_json(text, fit) if is_json else text_files.read_delimited(text, fit, None, "\t")
+        return (nested if nested.fit(table.header) else flat).rows(table)
+    except InvalidInput as problem:
+        raise InvalidInput(f"Cannot read the text: {problem}") from None
 
 
 def _table(path: Path, layout: Layout, encoding: str, separator: str | None, sheet: str | None) -> Table:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from genai_nb.entities.dataset import DatasetInfo, DatasetRecord, DatasetRecordSource, record_id
+from genai_nb.entities.dataset import FIELDS, DatasetInfo, DatasetRecord, DatasetRecordSource, record_id
 from genai_nb.entities.encoding import dumps, fingerprint, loads
 from genai_nb.entities.ids import now_ms
 from genai_nb.store.database import Store
@@ -112,14 +112,15 @@ def history(store: Store, dataset: int, number: int) -> dict[int, State | None]:
 
 
 def matching(store: Store, dataset: int, version: int, text: str = "", *, lacking: bool = False) -> list[int]:
-    """The numbers of the records that hold `text` anywhere and, with `lacking`, have no expectations."""
-    where, parameters = _AT + f" AND expectations = '{EMPTY}'" * lacking, [dataset, version]
-    pattern = f"*{case_blind_glob(dumps(text)[1:-1])}*"
-    if text:
-        where += " AND (inputs GLOB ?3 OR expectations GLOB ?3 OR tags GLOB ?3 OR nullif(outputs, 'null') GLOB ?3)"
+    """The numbers of the records that hold `text` in a value and, with `lacking`, have no expectations."""
+    where = _AT + f" AND expectations = '{EMPTY}'" * lacking
+    patterns = [f"*{case_blind_glob(form)}*" for form in (dumps(text)[1:-1], text) if text]
+    if text:  # the JSON text is the quick test, but it would also match the names that every record has
+        tests = (f"({name} GLOB ?3 AND EXISTS (SELECT 1 FROM json_tree({name}) WHERE atom GLOB ?4))" for name in FIELDS)
+        where += f" AND ({' OR '.join(tests)})"
     with store.read() as db:
         sql = f"SELECT json_group_array(number) FROM dataset_records WHERE {where}"
-        return sorted(loads(scalar(db, sql, *parameters, *([pattern] if text else []))))
+        return sorted(loads(scalar(db, sql, dataset, version, *patterns)))
 
 
 def commit(store: Store, info: DatasetInfo, changes: Changes, author: str, note: str) -> None:

@@ -13,6 +13,7 @@ from genai_nb.stats.grades import as_number
 from genai_nb.views import edits, typed_values, verdicts
 from genai_nb.views.base import Outcome, View, action
 from genai_nb.views.content import Content
+from genai_nb.views.dataset_carry import CarryToDataset
 from genai_nb.views.typed_values import Kind
 
 
@@ -51,6 +52,7 @@ class AssessmentPanel(View):
         self.stale: Sequence[str] = ()
         """The names of the scores that were made against an expectation which has since changed."""
         self.form: Form | None = None
+        self.carry = CarryToDataset(trace)
         self.unfolded: set[str | None] = set()
 
     @cached_property

@@ -93,7 +93,9 @@ class RunHeading(View):
         details, repeats = self.evaluation.details, self.evaluation.repeats
         rows = self.evaluation.size // repeats
         yield "", formats.count(rows), ("row" if rows == 1 else "rows") + (f" × {repeats}" if repeats > 1 else "")
-        for label, name in (("dataset", "dataset"), ("app", "app"), ("version", "model_name")):
+        if dataset := details.get("dataset"):
+            yield "dataset", f"{shorten(dataset['name'], 60)} v{dataset['version']}", ""
+        for label, name in (("app", "app"), ("version", "model_name")):
             if details.get(name) and details[name] != "<lambda>":
                 yield label, shorten(str(details[name]), 60), ""
         if self.cost is not None:
