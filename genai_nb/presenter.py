@@ -26,13 +26,18 @@ class Presenter(Protocol):
         """A self-contained page."""
 
 
-_module = ""
+_module = _web_module = ""
 
 
-def bind(module: str) -> None:
-    """Name the module that implements `Presenter`. It is imported when something is first shown."""
-    global _module
-    _module = module
+def bind(module: str, web_module: str) -> None:
+    """Name the module that implements `Presenter`, and the one that serves the web UI. Each loads on first use."""
+    global _module, _web_module
+    _module, _web_module = module, web_module
+
+
+def web_address(store: Any) -> str:
+    """Where this process serves a store's web UI. The first call starts the server."""
+    return importlib.import_module(_web_module).address(store)
 
 
 def current() -> Presenter:

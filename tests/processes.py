@@ -5,8 +5,11 @@ import subprocess
 import sys
 import textwrap
 import time
+from pathlib import Path
 
 from genai_nb import store
+
+COMMAND = str(Path(sys.executable).with_name("genai-nb"))
 
 
 def start(program, *args, **options):

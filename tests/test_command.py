@@ -1,15 +1,12 @@
 import subprocess
-import sys
 from pathlib import Path
 
 import genai_nb as gn
 from tests import processes
 
-COMMAND = str(Path(sys.executable).with_name("genai-nb"))
-
 
 def genai_nb(*arguments):
-    return subprocess.run([COMMAND, *arguments], capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    return subprocess.run([processes.COMMAND, *arguments], capture_output=True, text=True, stdin=subprocess.DEVNULL)
 
 
 def test_the_demo_compares_two_versions_and_leaves_its_notebook_and_store():

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import importlib.util
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -11,26 +10,62 @@ from genai_nb.exceptions import InvalidInput
 
 
 def serve(
-    model: Annotated[str, typer.Option(help="A packaged app: its folder, or an address like models:/my-app@prod.")],
+    experiment: Annotated[str | None, typer.Option(help="The one to open first. By default the newest.")] = None,
+    model: Annotated[
+        str | None,
+        typer.Option(help="Serve this packaged app instead, and so run its code: a folder or models:/app@prod."),
+    ] = None,
     host: Annotated[str, typer.Option(help="The default can be reached from this machine only.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(help="0 picks a free one.")] = 5000,
+    public_url: Annotated[str | None, typer.Option(help="The address that people use, if a proxy is in front.")] = None,
     token: Annotated[
-        str | None, typer.Option(envvar="GENAI_NB_TOKEN", help="What callers must send. By default a new one, printed.")
+        str | None, typer.Option(envvar="GENAI_NB_TOKEN", help="The owner's token. By default a new one, printed.")
     ] = None,
     max_request_bytes: Annotated[int, typer.Option(min=1, help="A larger request is refused.")] = 10_000_000,
 ) -> None:
-    """Serve a packaged app over HTTP. This runs its code."""
-    if not all(map(importlib.util.find_spec, ("starlette", "uvicorn"))):
-        raise InvalidInput("Serving needs the web extra: pip install 'genai-nb[web]'")
-    from genai_nb.pyfunc import load_model
-    from genai_nb.web import binding, guard, model_server, server
+    """Serve the experiment UI and the review app, or a packaged app."""
+    from genai_nb import web
+
+    web.require_extra()
+    from genai_nb.web import binding, guard, server
 
     secret = guard.checked_token(token)
+    shown = "..." if token else secret
     with binding.bind(host, port) as listener:
-        loaded = load_model(model)
-        url = f"{binding.url_of(listener)}/invocations"
-        typer.echo(f"Serving {loaded.metadata.name} at {url}")
-        typer.echo(
-            f"To evaluate it: predict_fn = gn.genai.to_predict_fn({url!r}, token={'...' if token else secret!r})"
+        address = binding.url_of(listener)
+        if model is None:
+            app = _review_app(secret, shown, address, experiment, host, public_url, max_request_bytes)
+        else:
+            app = _model_app(secret, shown, address, model, max_request_bytes)
+        server.configured(app, listener).run([listener])
+
+
+def _review_app(
+    secret: str, shown: str, address: str, experiment: str | None, host: str, public_url: str | None, max_bytes: int
+) -> Any:
+    from genai_nb import store
+    from genai_nb.genai.labeling.links import checked_address
+    from genai_nb.tracking.experiments import search_experiments
+    from genai_nb.views.browser import ExperimentBrowser
+    from genai_nb.web.review_server import review_app
+
+    if not store.current().path.exists():
+        raise InvalidInput(
+            f"There is no store at {store.current().path}. Run this in your project, or set GENAI_NB_DB."
         )
-        server.run(model_server.model_app(loaded, secret, max_request_bytes), listener)
+    public_url = public_url and checked_address(public_url)
+    first = ExperimentBrowser(experiment or search_experiments()[-1]).experiment
+    typer.echo(f"Serving {store.current().path}")
+    typer.echo(f"Your link, which opens everything: {public_url or address}/#{shown}")
+    typer.echo(f"For a reviewer: session.link(name, base_url={public_url or address!r})")
+    return review_app(store.current(), secret, first.experiment_id, host, public_url, max_bytes)
+
+
+def _model_app(secret: str, shown: str, address: str, model: str, max_bytes: int) -> Any:
+    from genai_nb.pyfunc import load_model
+    from genai_nb.web.model_server import model_app
+
+    loaded, url = load_model(model), f"{address}/invocations"
+    typer.echo(f"Serving {loaded.metadata.name} at {url}")
+    typer.echo(f"To evaluate it: predict_fn = gn.genai.to_predict_fn({url!r}, token={shown!r})")
+    return model_app(loaded, secret, max_bytes)

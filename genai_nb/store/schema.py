@@ -378,4 +378,11 @@ CREATE TABLE review_agents (
     endpoint TEXT NOT NULL,
     PRIMARY KEY (experiment, name)
 ) WITHOUT ROWID;
+CREATE TABLE review_links (
+    token_hash TEXT PRIMARY KEY,
+    experiment INTEGER NOT NULL REFERENCES experiments,
+    session_id TEXT, -- without one, the link opens only the chat with the experiment's agents
+    reviewer TEXT NOT NULL,
+    created_ms INTEGER NOT NULL
+) WITHOUT ROWID;
 """

@@ -1,12 +1,14 @@
-"""What every request must pass before an app sees it: the token, and a limit on its size."""
+"""What a request must pass before an app sees it: the token, and a limit on its size."""
 
 from __future__ import annotations
 
 import secrets
 from collections.abc import Collection
+from typing import Any
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
+from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -24,6 +26,11 @@ def checked_token(token: str | None) -> str:
     return token
 
 
+def bearer_token(headers: Headers) -> str:
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    return token if scheme.lower() == "bearer" else ""
+
+
 def refusal(status: int, message: str) -> JSONResponse:
     """An error in OpenAI's shape, which its clients show."""
     return JSONResponse(
@@ -31,15 +38,34 @@ def refusal(status: int, message: str) -> JSONResponse:
     )
 
 
-class Guard:
+def refuse(_: Request, error: Any) -> JSONResponse:
+    """The handler for `HTTPException`."""
+    return refusal(error.status_code, error.detail)
+
+
+class RequireToken:
     """Middleware. The token is asked for on loopback too, since any web page can make a browser call that."""
 
-    def __init__(self, app: ASGIApp, token: str, max_bytes: int, open_paths: Collection[str] = ()) -> None:
-        self._app, self._token, self._max_bytes, self._open_paths = app, token.encode(), max_bytes, open_paths
+    def __init__(self, app: ASGIApp, token: str, open_paths: Collection[str] = ()) -> None:
+        self._app, self._token, self._open_paths = app, token.encode(), open_paths
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        answer = self._app
+        needed = scope["type"] != "lifespan" and scope["path"] not in self._open_paths
+        if needed and not secrets.compare_digest(bearer_token(Headers(scope=scope)).encode(), self._token):
+            answer = refusal(401, "The token is missing or wrong. Send the header 'Authorization: Bearer <token>'.")
+        await answer(scope, receive, send)
+
+
+class SizeLimit:
+    """Middleware that refuses a large body before it has been read whole."""
+
+    def __init__(self, app: ASGIApp, max_bytes: int) -> None:
+        self._app, self._max_bytes = app, max_bytes
         self._too_large = f"The request is larger than the limit of {max_bytes:,} bytes."
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        answer = self._app if scope["type"] == "lifespan" else self._objection(scope) or self._app
+        declared = 0 if scope["type"] == "lifespan" else int(Headers(scope=scope).get("content-length", 0))
         received = 0
 
         async def counted() -> Message:
@@ -51,12 +77,4 @@ class Guard:
                 raise HTTPException(413, self._too_large)
             return message
 
-        await answer(scope, counted, send)
-
-    def _objection(self, scope: Scope) -> JSONResponse | None:
-        headers = Headers(scope=scope)
-        scheme, _, token = headers.get("authorization", "").partition(" ")
-        known = scheme.lower() == "bearer" and secrets.compare_digest(token.encode(), self._token)
-        if not known and scope["path"] not in self._open_paths:
-            return refusal(401, "The token is missing or wrong. Send the header 'Authorization: Bearer <token>'.")
-        return refusal(413, self._too_large) if int(headers.get("content-length", 0)) > self._max_bytes else None
+        await (refusal(413, self._too_large) if declared > self._max_bytes else self._app)(scope, counted, send)

@@ -18,7 +18,7 @@ from genai_nb.entities.content import request_text, response_text
 from genai_nb.entities.encoding import clean_text, dumps, encode, loads
 from genai_nb.entities.ids import new_id, now_ms
 from genai_nb.pyfunc import PyFuncModel
-from genai_nb.web.guard import Guard, refusal
+from genai_nb.web.guard import RequireToken, SizeLimit, refuse
 
 _HEALTH = ("/ping", "/health")
 # Not 500, which clients take for a passing fault, and answer by running the app again.
@@ -47,8 +47,8 @@ def model_app(model: PyFuncModel, token: str, max_bytes: int) -> Starlette:
     ]
     return Starlette(
         routes=routes,
-        middleware=[Middleware(Guard, token, max_bytes, _HEALTH)],
-        exception_handlers={HTTPException: _refuse},
+        middleware=[Middleware(RequireToken, token, _HEALTH), Middleware(SizeLimit, max_bytes)],
+        exception_handlers={HTTPException: refuse},
     )
 
 
@@ -98,7 +98,3 @@ def _completion(model: PyFuncModel, answer: Any) -> dict[str, Any]:
 
 def _json(value: Any) -> Response:
     return Response(encode(value), media_type="application/json")
-
-
-def _refuse(_: Request, error: Any) -> Response:
-    return refusal(error.status_code, error.detail)

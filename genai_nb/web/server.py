@@ -11,12 +11,15 @@ from starlette.types import ASGIApp
 from genai_nb.web.binding import is_loopback, url_of
 
 
-def run(app: ASGIApp, listener: socket.socket) -> None:
-    """Serve until the process is interrupted or told to stop."""
+def configured(app: ASGIApp, listener: socket.socket) -> uvicorn.Server:
+    """Its `run([listener])` serves until it is interrupted or told to stop."""
     if not is_loopback(listener):
         logging.getLogger("genai_nb").warning(
             "Other machines can reach %s, and HTTP does not hide the token. Put an HTTPS proxy in front of it.",
             url_of(listener),
         )
-    config = uvicorn.Config(app, log_level="warning", server_header=False, ws="none", timeout_graceful_shutdown=10)
-    uvicorn.Server(config).run(sockets=[listener])
+    # With no `log_config`, uvicorn leaves a kernel's logging as it is.
+    config = uvicorn.Config(
+        app, log_config=None, log_level="warning", server_header=False, ws="none", timeout_graceful_shutdown=10
+    )
+    return uvicorn.Server(config)

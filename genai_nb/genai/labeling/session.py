@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -14,10 +15,10 @@ from genai_nb.exceptions import InvalidInput, NotFound
 from genai_nb.genai.datasets.catalog import create_dataset, get_dataset
 from genai_nb.genai.datasets.dataset import EvaluationDataset
 from genai_nb.genai.label_schemas import checked_name
-from genai_nb.genai.labeling import intake
+from genai_nb.genai.labeling import intake, links
 from genai_nb.genai.labeling.review_app import ReviewApp
 from genai_nb.genai.labeling.reviewer import Reviewer, states_of
-from genai_nb.store import Store, label_responses, labeling
+from genai_nb.store import Store, label_responses, labeling, review_links
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -161,6 +162,25 @@ class LabelingSession(presenter.Displayable):
         reviewer = Reviewer(self.store, self.labeling_session_id, name)
         _ = reviewer.session  # refuses someone who is not assigned
         return reviewer
+
+    @functools.cached_property
+    def url(self) -> str:
+        """Your own items on the web, served from this kernel. Give other people a `link` in their own name."""
+        return self.link(self.reviewer().name)
+
+    def link(self, reviewer: str, base_url: str | None = None) -> str:
+        """A new secret address that opens only this person's items, and records labels under their name.
+
+        `base_url` is where `genai-nb serve` is running. Without it, this kernel serves the page.
+        """
+        grant = review_links.Grant(self.experiment_id, self.labeling_session_id, self.reviewer(reviewer).name)
+        return links.link(self.store, grant, base_url)
+
+    def revoke(self, reviewer: str | None = None) -> int:
+        """End this person's links to the session, or everyone's. Their labels stay. Returns how many links ended."""
+        vars(self).pop("url", None)
+        name = None if reviewer is None else checked_name(reviewer, "A reviewer")
+        return review_links.revoke(self.store, self.experiment_id, self.labeling_session_id, name)
 
     def add_traces(self, traces: Any) -> LabelingSession:
         """Add `Trace` objects, their ids or JSON, or a DataFrame with a `trace` column. None is added twice."""

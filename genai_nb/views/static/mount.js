@@ -13,7 +13,7 @@ function reveal(row) {
   if (inner.top < outer.top || inner.bottom > outer.bottom) row.parentElement.scrollTop += inner.top - outer.top - outer.height / 2;
 }
 
-export function mount(element, send) {
+export function mount(element, send, noAnswer = NO_ANSWER) {
   const part = (parent, className) => parent.appendChild(Object.assign(document.createElement("div"), { className }));
   const root = part(element, `${ROOT_CLASSES} gn-live`);
   const page = part(root, "page");
@@ -55,7 +55,7 @@ export function mount(element, send) {
   function giveUp(entry) {
     entry.late = true;
     typeahead = [];
-    report(entry.source, "failed", NO_ANSWER);
+    report(entry.source, "failed", noAnswer);
   }
 
   // Says how a request stands: inside its form if it has one, else in the bar under the view.

@@ -1,0 +1,108 @@
+"""A reviewer's chat with an agent of the review app. Each reply is a trace, and its rating is HUMAN feedback."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from genai_nb import store as stores
+from genai_nb.entities import Assessment, AssessmentSource, Feedback, SpanType, failure
+from genai_nb.entities.content import response_text
+from genai_nb.entities.ids import new_id
+from genai_nb.exceptions import InvalidInput
+from genai_nb.genai.endpoints import to_predict_fn
+from genai_nb.genai.labeling.review_app import ReviewApp
+from genai_nb.tracing import assessments
+from genai_nb.tracing.decorator import Current
+from genai_nb.tracing.recording import open_root
+from genai_nb.tracing.settings import trace_metadata
+
+RATING = "helpful"
+AGENT_TAG = "genai_nb.agent"
+MAX_CHARACTERS = 20_000
+MAX_TURNS = 100
+MAX_MESSAGES_A_MINUTE = 20
+
+
+@dataclass
+class Turn:
+    question: str
+    answer: str | None = None
+    error: str | None = None
+    trace_id: str | None = None
+    rating: Assessment | None = None
+
+    @property
+    def waiting(self) -> bool:
+        return self.answer is None and self.error is None
+
+
+class Conversation:
+    """With `remembers`, the agent is sent the earlier turns too. `extra` is added to each request."""
+
+    def __init__(
+        self, app: ReviewApp, agent_name: str, reviewer: str, remembers: bool, extra: Mapping[str, Any] | None = None
+    ) -> None:
+        self.app, self.agent_name, self.reviewer = app, agent_name, reviewer
+        self.remembers, self._extra = remembers, extra or {}
+        self.turns: list[Turn] = []
+        self._id = new_id("chat-")
+
+    def add(self, question: str) -> Turn:
+        """Check a message and put it in the chat. `answer` then asks the agent, which costs the owner money."""
+        if not question.strip():
+            raise InvalidInput("Type a message first.")
+        if len(question) > MAX_CHARACTERS:
+            raise InvalidInput(f"A message can have {MAX_CHARACTERS:,} characters, and this has {len(question):,}.")
+        if len(self.turns) >= MAX_TURNS:
+            raise InvalidInput(f"A chat can have {MAX_TURNS} messages. Start a new one.")
+        if self.turns and self.turns[-1].waiting:
+            raise InvalidInput("The agent is still answering your last message.")
+        sent = self.app.store.memo.setdefault(("chat", self.reviewer), deque(maxlen=MAX_MESSAGES_A_MINUTE))
+        if len(sent) == MAX_MESSAGES_A_MINUTE and time.monotonic() - sent[0] < 60:
+            raise InvalidInput(f"You can send {MAX_MESSAGES_A_MINUTE} messages a minute. Wait a little.")
+        sent.append(time.monotonic())
+        self.turns.append(Turn(question.strip()))
+        return self.turns[-1]
+
+    def answer(self, turn: Turn) -> None:
+        request = {**self._extra, "messages": self._messages(turn)}
+        try:
+            with stores.using(self.app.store):
+                root = open_root(self.agent_name, SpanType.AGENT)
+                info = root.recording.info
+                info.experiment_id, info.tags[AGENT_TAG] = self.app.experiment_id, self.agent_name
+                info.trace_metadata.update(trace_metadata(None, self._id, self.reviewer))
+                with Current(root):
+                    root.set_inputs(request)
+                    root.set_outputs(
+                        to_predict_fn(self.app.get_agent(self.agent_name).model_serving_endpoint)(**request)
+                    )
+            turn.trace_id, turn.answer = root.trace_id, response_text(root.outputs)
+        except Exception as error:
+            turn.error = failure.describe(error)
+
+    def rate(self, turn: Turn, helpful: bool, comment: str | None = None) -> None:
+        """Rating again revises the rating. Without a comment, the earlier one stays."""
+        if turn.trace_id is None:
+            raise InvalidInput("There is no reply to rate.")
+        if len(comment or "") > MAX_CHARACTERS:
+            raise InvalidInput(f"A comment can have {MAX_CHARACTERS:,} characters.")
+        rating = Feedback(RATING, helpful, source=AssessmentSource("HUMAN", self.reviewer), rationale=comment)
+        with stores.using(self.app.store):
+            if turn.rating is None:
+                turn.rating = assessments.log_assessment(turn.trace_id, rating)
+            else:
+                turn.rating = assessments.update_assessment(turn.trace_id, str(turn.rating.assessment_id), rating)
+
+    def _messages(self, turn: Turn) -> list[dict[str, str]]:
+        earlier = [
+            {"role": role, "content": text}
+            for one in self.turns
+            if self.remembers and one.answer is not None
+            for role, text in (("user", one.question), ("assistant", one.answer))
+        ]
+        return [*earlier, {"role": "user", "content": turn.question}]

@@ -1,0 +1,27 @@
+"""Addresses that open the review app for one person."""
+
+from __future__ import annotations
+
+from urllib.parse import urlsplit
+
+from genai_nb import presenter
+from genai_nb.exceptions import InvalidInput
+from genai_nb.store import Store, review_links
+from genai_nb.store.review_links import Grant
+
+
+def link(store: Store, grant: Grant, base_url: str | None) -> str:
+    """The token goes after `#`, which a browser sends to no server, proxy or log."""
+    address = presenter.web_address(store) if base_url is None else checked_address(base_url)
+    return f"{address}/#{review_links.issue(store, grant)}"
+
+
+def checked_address(url: str) -> str:
+    try:
+        parts = urlsplit(str(url))
+        usable = parts.scheme in ("http", "https") and parts.hostname and (parts.port or True)
+    except ValueError:
+        usable = False
+    if not usable or parts.query or parts.fragment or parts.username:
+        raise InvalidInput("The address must be like https://review.example.org, with no token, user or query in it.")
+    return str(url).rstrip("/")

@@ -1,0 +1,118 @@
+"""What a reviewer's link opens: their items, and a chat with each of the review app's agents."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from genai_nb.exceptions import InvalidInput
+from genai_nb.genai.labeling.conversation import Conversation, Turn
+from genai_nb.genai.labeling.review_app import ReviewApp
+from genai_nb.genai.labeling.session import LabelingSession
+from genai_nb.runtime.threads import start_detached
+from genai_nb.store import Store
+from genai_nb.store.review_links import Grant
+from genai_nb.views import markdown
+from genai_nb.views.base import Outcome, View, action
+from genai_nb.views.labeling.screen import LabelingView
+
+
+class ReviewView(View):
+    """No action takes a reviewer's name or a record's id, so nothing beyond the grant can be asked for."""
+
+    template = "review.html"
+    store: Store
+
+    def __init__(self, store: Store, grant: Grant) -> None:
+        self.store, self.reviewer = store, grant.reviewer
+        self.app = ReviewApp(store, grant.experiment_id)
+        self.session = LabelingSession(store, grant.session_id) if grant.session_id else None
+        self._items = LabelingView(self.session, grant.reviewer) if self.session else None
+        self._chats: dict[str, ChatView] = {}
+        self.agent: str | None = None
+        """The agent whose chat is on screen; None for the items."""
+        if self._items is None and self.agents:
+            self.show_chat(self.agents[0])
+
+    @property
+    def agents(self) -> list[str]:
+        names = [agent.agent_name for agent in self.app.agents]
+        only = self.session and self.session.agent
+        return [name for name in names if not only or name == only]
+
+    @property
+    def shown(self) -> View | None:
+        return self._chats[self.agent] if self.agent else self._items
+
+    def children(self) -> Iterator[View]:
+        return iter([self.shown] if self.shown else [])
+
+    def text(self) -> str:
+        return self.shown.text() if self.shown else "There is nothing to review."
+
+    def require_access(self) -> None:
+        """Raises once the session is deleted or the reviewer is taken off it."""
+        if self.session:
+            self.session.reviewer(self.reviewer)
+
+    @action
+    def show_items(self) -> None:
+        self.agent = None
+
+    @action
+    def show_chat(self, agent: str, fresh: bool = False) -> None:
+        if agent not in self.agents:
+            raise InvalidInput("That agent is not on this page.")
+        if fresh or agent not in self._chats:
+            own = self.session if self.session and self.session.agent else None
+            remembers, extra = (own.enable_multi_turn_chat, own.custom_inputs) if own else (True, None)
+            self._chats[agent] = ChatView(Conversation(self.app, agent, self.reviewer, remembers, extra))
+        self.agent = agent
+
+
+class ChatView(View):
+    template = "review_chat.html"
+
+    def __init__(self, conversation: Conversation) -> None:
+        self.conversation = conversation
+        self.commenting: int | None = None
+
+    @property
+    def tick(self) -> float | None:
+        return 0.3 if any(turn.waiting for turn in self.conversation.turns) else None
+
+    def context(self, live: bool) -> Mapping[str, Any]:
+        return {"turns": self.conversation.turns, "markdown": markdown.to_html}
+
+    def text(self) -> str:
+        return "\n".join(f"> {turn.question}\n{turn.answer or turn.error or ''}" for turn in self.conversation.turns)
+
+    @action
+    def send(self, message: str) -> Outcome:
+        turn = self.conversation.add(message)
+        start_detached(threading.Thread(target=self.conversation.answer, args=[turn], daemon=True))
+        return Outcome(focus=f"{self.id}-message")
+
+    @action
+    def rate(self, turn: int, helpful: bool) -> Outcome:
+        self.conversation.rate(self._turn(turn), helpful)
+        return Outcome("Saved")
+
+    @action
+    def open_comment(self, turn: int | None = None) -> None:
+        self.commenting = turn
+
+    @action
+    def comment(self, turn: int, text: str) -> Outcome:
+        found = self._turn(turn)
+        if found.rating is None:
+            raise InvalidInput("Rate the reply first.")
+        self.conversation.rate(found, found.rating.value, text.strip())
+        self.commenting = None
+        return Outcome("Saved")
+
+    def _turn(self, index: int) -> Turn:
+        if not 0 <= index < len(self.conversation.turns):
+            raise InvalidInput("There is no such message in this chat.")
+        return self.conversation.turns[index]

@@ -1,0 +1,62 @@
+"""The web UI, served from a thread of the notebook's own kernel."""
+
+from __future__ import annotations
+
+import threading
+
+from genai_nb import store as stores
+from genai_nb.genai.labeling.links import checked_address
+from genai_nb.runtime.threads import start_detached
+from genai_nb.store import Store
+from genai_nb.tracking.experiments import active_experiment_id
+from genai_nb.web import binding, require_extra
+
+
+class WebServer:
+    """A running web UI. `url` is the owner's link, which opens everything: keep it to yourself."""
+
+    def __init__(self, store: Store, host: str, port: int, public_url: str | None) -> None:
+        require_extra()
+        from genai_nb.web import guard, review_server, server
+
+        public_url = public_url and checked_address(public_url)
+        self._store, self.settings, token = store, (host, port, public_url), guard.checked_token(None)
+        app = review_server.review_app(store, token, active_experiment_id(store), host, public_url)
+        listener = binding.bind(host, port)
+        self.port: int = listener.getsockname()[1]
+        self.address = public_url or binding.url_of(listener)
+        self.url = f"{self.address}/#{token}"
+        self._server = server.configured(app, listener)
+        self._thread = threading.Thread(target=self._server.run, args=[[listener]], name="genai_nb-web", daemon=True)
+        start_detached(self._thread)
+
+    def __repr__(self) -> str:
+        return f"WebServer({self.address!r}); its `url` is the owner's link"
+
+    def stop(self) -> None:
+        """Stop serving. Reviewers' links work again on any later server at the same address."""
+        if self._store.memo.get("web") is self:
+            del self._store.memo["web"]
+        self._server.should_exit = True
+        self._thread.join()
+
+
+def serve(host: str = "127.0.0.1", port: int = 0, public_url: str | None = None) -> WebServer:
+    """Serve `gn.ui()` and the review app from this kernel until it ends. Open the result's `url`.
+
+    By default only this machine can reach it, on any free port. `public_url` is the address that people use when a
+    proxy stands in front. For links that outlast the kernel, run `genai-nb serve`.
+    """
+    store = stores.current()
+    running: WebServer | None = store.memo.get("web")
+    if running and running.settings != (host, port, public_url and checked_address(public_url)):
+        running.stop()
+    if "web" not in store.memo:
+        store.memo["web"] = WebServer(store, host, port, public_url)
+    return store.memo["web"]
+
+
+def address(store: Store) -> str:
+    """Where this store is being served, starting a server if there is none."""
+    with stores.using(store):
+        return (store.memo.get("web") or serve()).address
