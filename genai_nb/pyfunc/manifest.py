@@ -15,7 +15,6 @@ PICKLE = "python_model.pkl"
 CODE = "code"
 ARTIFACTS = "artifacts"
 REQUIREMENTS = "requirements.txt"
-PROMPT_FIELDS = ("name", "version", "template", "commit_message", "aliases", "response_format", "model_config")
 
 
 @dataclass

@@ -9,7 +9,7 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
@@ -18,19 +18,18 @@ from genai_nb.entities import LoggedModel, PromptVersion, keys, masking, referen
 from genai_nb.entities.encoding import plain
 from genai_nb.entities.prompt import add_links
 from genai_nb.entities.settings import checked_config
-from genai_nb.exceptions import InvalidInput, MlflowException
-from genai_nb.pyfunc import sources
+from genai_nb.exceptions import InvalidInput
+from genai_nb.pyfunc import bundling, sources
 from genai_nb.pyfunc.loading import folder_of
-from genai_nb.pyfunc.manifest import ARTIFACTS, CODE, PICKLE, PROMPT_FIELDS, Manifest
+from genai_nb.pyfunc.manifest import ARTIFACTS, CODE, PICKLE, Manifest
 from genai_nb.pyfunc.model import PythonModel
-from genai_nb.store import models, prompts
+from genai_nb.store import models
 from genai_nb.tracking.models import create_external_model, get_logged_model
 from genai_nb.tracking.runs import active_run
 from genai_nb.tracking.search import as_list
 
 PathLike = str | os.PathLike[str]
 App = PythonModel | Callable[..., Any] | PathLike
-_PROMPT_ADDRESS = re.compile(r"prompts:/[^\s'\"{}]+")
 
 
 class Contents(TypedDict, total=False):
@@ -65,7 +64,7 @@ def log_model(
     Args:
         python_model: A function, a `PythonModel`, or the path of a script that calls `models.set_model`.
         prompts: Prompt versions or their addresses. Inside the package, `load_prompt` gives these, with no store.
-            Those that the code holds, or names by a whole `prompts:/` address, are added.
+            Those that the code holds, or names in a plain string, are added.
         model_config: Settings that the app reads from `context.model_config` or `models.ModelConfig`.
         artifacts: Files or folders by name, which the app finds in `context.artifacts`.
         code_paths: More files or folders to import from. Your own modules that the app imports are found without it.
@@ -132,7 +131,8 @@ def _package(folder: Path, name: str, app: App, contents: Contents) -> Manifest:
         name, "{}.{}".format(*sys.version_info), model_config=checked_config(contents.get("model_config"))
     )
     manifest.input_example, manifest.metadata = plain(contents.get("input_example")), plain(contents.get("metadata"))
-    given = [_prompt(prompt) for prompt in as_list(contents.get("prompts"))]
+    given = [bundling.find(prompt) for prompt in as_list(contents.get("prompts"))]
+    held: list[PromptVersion] = []
     for path in map(Path, as_list(contents.get("code_paths"))):
         sources.copy(path, folder / CODE / path.resolve().name)
     for index, (label, source) in enumerate((contents.get("artifacts") or {}).items()):
@@ -148,7 +148,7 @@ def _package(folder: Path, name: str, app: App, contents: Contents) -> Manifest:
     else:
         pickled = _pickled(app)
         (folder / PICKLE).write_bytes(pickled.data)
-        given += pickled.prompts
+        held = pickled.prompts
         texts, found = pickled.strings(), sources.gather(pickled.modules, folder / CODE, None)
 
     texts += [file.read_text("utf-8", "replace") for file in (folder / CODE).rglob("*.py")]
@@ -156,8 +156,7 @@ def _package(folder: Path, name: str, app: App, contents: Contents) -> Manifest:
         logging.getLogger("genai_nb").warning(
             "The code of %r seems to hold a secret, which is now in its package.", name
         )
-    given += _named_in(texts, skip={prompt.name for prompt in given})
-    manifest.prompts = [{part: getattr(prompt, part) for part in PROMPT_FIELDS} for prompt in dict.fromkeys(given)]
+    manifest.prompts = bundling.bundle(given, held, texts)
     manifest.requirements = _requirements(
         contents.get("pip_requirements"), contents.get("extra_pip_requirements"), found
     )
@@ -170,20 +169,6 @@ def _pickled(app: Any) -> Any:
     if isinstance(app, type) or not (callable(app) or isinstance(app, PythonModel)):
         raise InvalidInput(f"`python_model` must be a function, an instance of PythonModel or a script, not {app!r}.")
     return Pickled(app)
-
-
-def _prompt(given: str | PromptVersion) -> PromptVersion:
-    return (
-        given if isinstance(given, PromptVersion) else prompts.get(store.current(), references.parse(given, "prompts"))
-    )
-
-
-def _named_in(texts: Iterable[str], skip: set[str]) -> Iterator[PromptVersion]:
-    """The prompts whose address is written in the code. One that does not exist may be in a comment."""
-    for address in sorted({address for text in texts for address in _PROMPT_ADDRESS.findall(text)}):
-        with contextlib.suppress(MlflowException):
-            if (prompt := _prompt(address)).name not in skip or references.parse(address, "prompts").version:
-                yield prompt
 
 
 def _requirements(chosen: Any, extra: Any, found: list[str]) -> list[str]:

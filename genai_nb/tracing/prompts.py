@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from genai_nb import store
 from genai_nb.entities import keys
 from genai_nb.entities.prompt import PromptVersion, add_links
-from genai_nb.entities.references import Reference
+from genai_nb.entities.references import LATEST, Reference
 from genai_nb.runtime.threads import carried
 from genai_nb.store.lineage import PromptLink
 from genai_nb.tracing.recording import RecordedSpan, current_span
@@ -25,7 +25,8 @@ def from_package(wanted: Reference) -> PromptVersion | None:
     carried_along = [prompt for prompt in packaged.get() or () if prompt.name == wanted.name]
     if wanted.version:
         return next((prompt for prompt in carried_along if prompt.version == wanted.version), None)
-    return max(carried_along, key=lambda prompt: (wanted.alias in prompt.aliases, prompt.version), default=None)
+    alias = wanted.alias or LATEST
+    return max(carried_along, key=lambda prompt: (alias in prompt.aliases, prompt.version), default=None)
 
 
 def link(prompt: PromptVersion, *, to_model: bool = True, model_id: str | None = None) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from genai_nb.entities import Prompt, PromptVersion
+from genai_nb.entities import Prompt, PromptVersion, templates
 from genai_nb.entities.references import Reference
 from genai_nb.exceptions import InvalidInput, NotFound
 from genai_nb.genai.comparison.comparison import compare
@@ -176,7 +176,7 @@ class PromptList(Board):
         entries = []
         for prompt in prompts.search(self.store):
             latest = prompts.get(self.store, Reference(prompt.name))
-            text = formats.preview(" ".join(part.body for part in prompt_text.parts(latest)), 300)
+            text = formats.preview(" ".join(templates.texts(latest.template)), 300)
             aliases = [f"{alias} v{version}" for alias, version in prompt.aliases.items()]
             entries.append(Entry(prompt.name, prompt.name, text, latest.creation_timestamp, aliases, None, prompt))
         return entries

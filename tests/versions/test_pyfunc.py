@@ -64,6 +64,19 @@ def test_an_export_predicts_with_no_store(project, tmp_path):
         gn.pyfunc.export_model(model, folder)
 
 
+def test_each_way_of_naming_a_prompt_is_frozen_to_what_it_meant():
+    one, two, three = (gn.register_prompt("qa", text) for text in "123")
+    gn.register_prompt("qa", one.template)
+    gn.set_prompt_alias("qa", "prod", two.version)
+    source = 'f = lambda _: [p.format() for p in (gn.load_prompt("qa"), gn.load_prompt("qa@prod"), held)]'
+    app = cell(source, held=three)["f"]
+    Path("app.py").write_text("import genai_nb as gn\ndef predict(_): return gn.load_prompt('qa').format()")
+    models = [gn.pyfunc.log_model("bot", python_model=code) for code in (app, "app.py")]
+    models.append(gn.pyfunc.log_model("bot", python_model=app, prompts=[three]))
+    gn.set_prompt_alias("qa", "prod", gn.register_prompt("qa", "4").version)
+    assert [gn.pyfunc.load_model(model).predict(0) for model in models] == [["1", "2", "3"], "1", ["3", "3", "3"]]
+
+
 def test_a_loaded_version_keeps_its_modules_and_the_notebook_keeps_its_own(project):
     gn.pyfunc.log_model(name="bot", python_model=importlib.import_module("own_style").polish)
     sys.modules["own_marks"].END = "?"
