@@ -101,6 +101,9 @@ def test_a_chart_draws_offline_follows_the_theme_and_keeps_names_as_text(nb):
     expect(chart.locator(".hovertext")).to_contain_text(NASTY)
     assert chart.locator(".main-svg a, .main-svg img").count() == 0
     assert nb.page.evaluate("window.hit") is None
+    buttons = chart.locator(".modebar-btn").evaluate_all("(all) => all.map((one) => one.dataset.title)")
+    assert "Pan" in buttons
+    assert not [title for title in buttons if "Share" in title]
 
     def brightness():
         return tick.evaluate("(text) => +getComputedStyle(text).color.match(/\\d+/)[0]")

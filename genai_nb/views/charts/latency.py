@@ -161,7 +161,7 @@ def _groups(column: Column, rows: NDArray[np.intp], times: Floats) -> dict[str, 
 
 def _beside(across: float, best: bool, sign: int) -> str:
     """A name goes on the side away from the frontier's line, unless the figure's edge is there."""
-    left = across > (0.15 if best else 0.75)
+    left = across > (0.25 if best else 0.75)
     return f"{'top' if best == (sign > 0) else 'bottom'} {'left' if left else 'right'}"
 
 

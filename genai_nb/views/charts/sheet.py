@@ -20,11 +20,13 @@ _GRID = "rgba(133,133,133,.2)"
 # No one colour is readable on both light and dark, and a figure cannot ask for the theme, so text inherits the page's.
 _INK, _MUTED = '<span style="fill:currentColor">', '<span style="fill:currentColor;fill-opacity:.75">'
 _TOP, _HEADING, _TICKS = 64, 32, 36
+# The last would upload the figure, users' text and all, to Plotly's service.
+_NO_BUTTONS = ["lasso", "select", "zoomin", "zoomout", "autoscale", "sendChartToCloud"]
 _TEMPLATE = {
     "layout": {
-        "font": {"family": "system-ui, sans-serif", "size": 12, "color": GREY},
+        "font": {"family": "var(--jp-ui-font-family, system-ui), sans-serif", "size": 12, "color": GREY},
         "hoverlabel": {"bgcolor": "#24272c", "bordercolor": GREY, "font": {"color": "#fff"}, "align": "left"},
-        "modebar": {"bgcolor": CLEAR, "color": GREY, "activecolor": BLUE, "remove": ["lasso", "select"]},
+        "modebar": {"bgcolor": CLEAR, "color": GREY, "activecolor": BLUE, "remove": _NO_BUTTONS},
         "colorway": [BLUE, GREEN, AMBER, RED],
         "showlegend": False,
         **{
