@@ -110,9 +110,10 @@ def _read(remote_name: str) -> GitInfo:
     # Jupyter's checkpoints and packaged apps are copies of other files.
     copies = (".ipynb_checkpoints/", f"{store.current().path.stem}-models/", "site-packages/")
     paths = sorted(path for path in {*changed, *new} if not any(folder in path for folder in copies))
-    diffs = {path: diff for path in paths if (diff := _diff(root, path))}
+    sides = {path: _before_and_after(root, path) for path in paths}
+    diffs = {path: _diff(path, *texts) for path, texts in sides.items()}
     whole = "".join(diffs.values())
-    shown = "".join(_masked(path, diff) for path, diff in diffs.items())
+    shown = "".join(_masked_diff(path, *sides[path]) for path in paths if diffs[path])
     if len(shown) > MAX_DIFF:
         shown = f"{shown[:MAX_DIFF]}\n… cut from {len(shown):,} characters\n"
     changes = hashlib.sha256(os.fsencode(whole)).hexdigest() if whole else None
@@ -120,29 +121,35 @@ def _read(remote_name: str) -> GitInfo:
     return GitInfo(branch or None, commit, bool(whole), public_url or None, shown or None, changes)
 
 
-def _diff(root: Path, path: str) -> str:
-    """Made here, since git's own leaves out new files and is mostly outputs for a notebook."""
+def _before_and_after(root: Path, path: str) -> tuple[str, str]:
+    """The diff is made here, since git's own leaves out new files and is mostly outputs for a notebook."""
     file = root / path
     if file.is_dir():  # a submodule
-        return _git(root, "diff", "--no-ext-diff", "--no-color", "--submodule=diff", "HEAD", "--", path)
+        return "", _git(root, "diff", "--no-ext-diff", "--no-color", "--submodule=diff", "HEAD", "--", path)
     committed = subprocess.run(["git", "cat-file", "blob", f"HEAD:{path}"], cwd=root, capture_output=True).stdout
     now = os.fsencode(file.readlink()) if file.is_symlink() else file.read_bytes() if file.exists() else b""
-    lines = difflib.unified_diff(_lines(path, committed), _lines(path, now), f"a/{path}", f"b/{path}", lineterm="")
-    return "".join(f"{line}\n" for line in lines)
+    return _text(path, committed), _text(path, now)
 
 
-def _lines(path: str, content: bytes) -> list[str]:
+def _text(path: str, content: bytes) -> str:
     with contextlib.suppress(ValueError, LookupError, TypeError):
         if path.endswith(".ipynb"):  # saving one changes its outputs and counters, which are not the app
             cells = [cell for cell in loads(content.decode())["cells"] if cell["cell_type"] == "code"]
-            return "\n\n".join(filter(None, ("".join(cell["source"]) for cell in cells))).splitlines()
+            return "\n\n".join(filter(None, ("".join(cell["source"]) for cell in cells)))
         if len(content) <= MAX_FILE_BYTES and b"\0" not in content:
-            return content.decode().splitlines()
-    return [f"{len(content):,} bytes, SHA-256 {hashlib.sha256(content).hexdigest()}"] if content else []
+            return content.decode()
+    return f"{len(content):,} bytes, SHA-256 {hashlib.sha256(content).hexdigest()}" if content else ""
 
 
-def _masked(path: str, diff: str) -> str:
-    return clean_text(f"--- a/{path}\n+++ b/{path}\n {masking.MASK}\n" if _SECRET_FILES.search(path) else diff)
+def _diff(path: str, old: str, new: str) -> str:
+    lines = difflib.unified_diff(old.splitlines(), new.splitlines(), f"a/{path}", f"b/{path}", lineterm="")
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _masked_diff(path: str, old: str, new: str) -> str:
+    """Whole files are masked, as a hunk may begin in the middle of a key."""
+    shown = not _SECRET_FILES.search(path) and _diff(path, clean_text(old), clean_text(new))
+    return shown or f"--- a/{path}\n+++ b/{path}\n {masking.MASK}\n"
 
 
 def _git(folder: Path, *arguments: str) -> str:

@@ -98,6 +98,8 @@ class RunHeading(View):
         for label, name in (("app", "app"), ("version", "model_name")):
             if details.get(name) and details[name] != "<lambda>":
                 yield label, shorten(str(details[name]), 60), ""
+        if used := [f"{prompt['name']} v{prompt['version']}" for prompt in details.get("prompts") or ()]:
+            yield "prompts" if used[1:] else "prompt", shorten(", ".join(used), 80), ""
         if self.cost is not None:
             yield "", formats.money(self.cost), ""
         if details.get("seconds"):

@@ -68,6 +68,18 @@ def test_credentials_are_not_stored(repo, fresh_store, login):
     assert not [word for word in (KEY, "ter2", "opensesame") if word.encode() in fresh_store.path.read_bytes()]
 
 
+def test_a_key_of_several_lines_is_masked_where_it_is_removed_or_only_near_a_change(repo):
+    key = "-----BEGIN PRIVATE KEY-----\n" + "c2VjcmV0\n" * 9 + "-----END PRIVATE KEY-----\n"
+    for name in ("near.txt", "removed.txt"):
+        (repo / name).write_text(key)
+    git("add", ".")
+    git("commit", "-m", "keys")
+    (repo / "near.txt").write_text(key + "note\n")
+    (repo / "removed.txt").unlink()
+    diff = gn.genai.enable_git_model_versioning().info.diff
+    assert ("+note" in diff, "--- a/removed.txt" in diff, "c2VjcmV0" in diff) == (True, True, False)
+
+
 def test_outside_a_repository_it_only_warns(caplog, monkeypatch, tmp_path):
     monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(tmp_path.parent))
     context = gn.genai.enable_git_model_versioning()

@@ -51,6 +51,7 @@ def test_a_comparison_shows_the_prompt_and_parameters_as_they_were():
     assert "top_k 4 → 5" in compared.text
     assert "<ins>two sentences at most" in compared.html
     assert "two sentences" in screen.text
+    assert f"version {NAME}/2 prompt {NAME} v2" in Screen(gn.load_result("run-2")).text
 
 
 def test_an_edit_makes_a_version_that_keeps_the_settings_and_can_be_undone():
