@@ -6,16 +6,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from genai_nb.entities.encoding import dumps, loads
+from genai_nb.entities.encoding import dumps
 from genai_nb.entities.scores import ScoreSummary
 from genai_nb.store.database import Store
 from genai_nb.store.filters import Sql, case_blind_glob, join
 from genai_nb.store.sql import IN_LIST, scalar
 
 _CELL = "FROM cells c WHERE c.score = (SELECT id FROM run_scores WHERE run = ? AND name = ?)"
-_FIELD_TEXT = "iif(type IN ('true', 'false', 'null'), type, CAST(value AS TEXT))"
-_INPUTS = "(SELECT inputs FROM spans WHERE trace = r.trace AND parent_id IS NULL)"
-_SAMPLE = 200
 
 TRACE_ORDERS = {
     "request": Sql("t.request_preview COLLATE NOCASE"),
@@ -48,9 +45,13 @@ class Listing:
 
 def containing(text: str) -> Sql:
     """Traces `t` whose request or response holds the text, in any letter case."""
-    pattern = f"*{case_blind_glob(dumps(text)[1:-1])}*"
+    encoded = dumps(text)[1:-1]
+    if all(c.isascii() or c.lower() == c.upper() for c in text):  # then LIKE is right, and three times as fast
+        test, pattern = "LIKE ? ESCAPE '!'", "%" + re.sub("([%_!])", r"!\1", encoded) + "%"
+    else:
+        test, pattern = "GLOB ?", f"*{case_blind_glob(encoded)}*"
     root = "SELECT 1 FROM spans s WHERE s.trace = t.id AND s.parent_id IS NULL"
-    return Sql(f"EXISTS ({root} AND (s.inputs GLOB ? OR s.outputs GLOB ?))", [pattern, pattern])
+    return Sql(f"EXISTS ({root} AND (s.inputs {test} OR s.outputs {test}))", [pattern, pattern])
 
 
 def with_outcome(run: int, score: ScoreSummary, outcome: str) -> Sql:
@@ -101,12 +102,6 @@ def known_outcome(store: Store, run: int, name: str, value: object) -> bool | No
     return None if passed is None else bool(passed)
 
 
-def with_field(field: str, value: str | None) -> Sql:
-    """Rows `r` in one slice; see `groups`."""
-    text, parameters = _field(field)
-    return Sql(f"{text} IS ?", [*parameters, value])
-
-
 def at(positions: Sequence[int]) -> Sql:
     """Rows `r` at these positions."""
     return Sql(f"r.position {IN_LIST}", [dumps(positions)])
@@ -125,6 +120,12 @@ def of_run(run: int, conditions: Sequence[Sql], sort: Sql | None, descending: bo
     return Listing("r.position", source, where, _order(sort, descending, "r.position"))
 
 
+def of_score(run: int, name: str, descending: bool) -> Listing:
+    """The positions that have a cell of a score, by its value. It reads one table, where `of_run` would join two."""
+    where = Sql(_CELL.partition("WHERE ")[2], [run, name])
+    return Listing("c.position", "cells c", where, _order(Sql("coalesce(c.number, c.value)"), descending, "c.position"))
+
+
 def of_traces(conditions: Sequence[Sql], sort: Sql | None, descending: bool) -> Listing:
     """The keys of the traces `t` that meet the conditions, newest first unless sorted otherwise."""
     return Listing("t.id", "traces t", join("AND", conditions), _order(sort, descending, "t.start_ms DESC, t.id DESC"))
@@ -136,34 +137,6 @@ def trace_ids(store: Store, keys: Sequence[int], run: int | None = None) -> list
     with store.read() as db:
         sql = f"SELECT trace_id FROM json_each(?) AS k CROSS JOIN traces t ON t.id = {key}"
         return [trace_id for (trace_id,) in db.execute(sql, [dumps(keys)])]
-
-
-def fields(store: Store, run: int) -> list[str]:
-    """What a run can be sliced by, going by its first rows: `tags.<key>` and `inputs.<key>`."""
-    with store.read() as db:
-        sample = f"(SELECT tags, trace FROM run_rows WHERE run = ? LIMIT {_SAMPLE}) AS r"
-        return [
-            f"{group}.{key}"
-            for group, column in (("tags", "r.tags"), ("inputs", _INPUTS))
-            for (key,) in db.execute(
-                f"SELECT DISTINCT key FROM {sample}, json_each({column}) WHERE typeof(key) = 'text'", [run]
-            )
-        ]
-
-
-def groups(store: Store, run: int, field: str) -> dict[str | None, list[int]]:
-    """The run's positions by the text of a field such as `tags.topic`. Rows that lack it come under None."""
-    text, parameters = _field(field)
-    with store.read() as db:
-        sql = f"SELECT {text}, json_group_array(position) FROM run_rows r WHERE run = ? GROUP BY 1"
-        return {value: loads(positions) for value, positions in db.execute(sql, (*parameters, run))}
-
-
-def _field(field: str) -> Sql:
-    group, _, key = field.partition(".")
-    return Sql(
-        f"(SELECT {_FIELD_TEXT} FROM json_each({'r.tags' if group == 'tags' else _INPUTS}) WHERE key = ?)", [key]
-    )
 
 
 def _order(sort: Sql | None, descending: bool, ties: str) -> Sql:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import importlib
+import threading
 from collections.abc import Mapping, Sequence
-from functools import cached_property
-from typing import Any, Literal
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Literal
 
 from genai_nb.entities.scores import ERROR, SKIPPED, ScoreSummary
 from genai_nb.exceptions import InvalidInput
@@ -13,16 +15,21 @@ from genai_nb.genai.evaluation.result import EvaluationResult
 from genai_nb.stats.grades import Verdict, as_number, scored
 from genai_nb.store import evaluations, pages, summaries
 from genai_nb.store.filters import Sql
-from genai_nb.views import run_rows, slices, verdicts
-from genai_nb.views.base import action
+from genai_nb.views import run_rows, verdicts
+from genai_nb.views.base import Outcome, action
 from genai_nb.views.matches import Matches
 from genai_nb.views.run_heading import RunHeading
 from genai_nb.views.table import Table
 from genai_nb.views.trace import TraceView
 
+if TYPE_CHECKING:
+    from genai_nb.genai.evaluation.slices import Slice
+    from genai_nb.genai.trust.estimate import Estimate
+
 COLUMNS = 4
 """The scores that get a column; the rest are summed up in one."""
 _TICK_SECONDS = 0.4
+_LARGE = 20_000
 _SCORE = "score "
 
 RowOutcome = Literal["pass", "fail", "error", "skipped", "app_error", "human", "disputed", "stale", "flaky"]
@@ -42,7 +49,8 @@ class RunTable(Table):
         evaluation = self.result.evaluation
         self.key, self.repeats = evaluation.key, evaluation.repeats
         self.by = ""
-        self._grouped: tuple[object, dict[str | None, list[int]]] = (None, {})
+        self._preloaded: set[str] = set()
+        self._grouped: tuple[object, dict[str, Any]] = (None, {})
         self.slice(by)
 
     @property
@@ -56,6 +64,15 @@ class RunTable(Table):
     @cached_property
     def scores(self) -> list[ScoreSummary]:
         return list(self.result.scores.values())
+
+    @cached_property
+    def estimates(self) -> dict[str, Estimate]:
+        """By name, the scores that labels on a random sample correct."""
+        labelled = any(score.human + score.disputed for score in self.scores)
+        return _estimates().of_run(self.result, self.key, self.scores) if labelled else {}
+
+    def corrected(self, name: str, live: bool) -> str:
+        return _estimates().beside(self.estimates[name], live) if name in self.estimates else ""
 
     @property
     def columns(self) -> list[ScoreSummary]:
@@ -72,27 +89,30 @@ class RunTable(Table):
     def averaged(self) -> list[ScoreSummary]:
         """The scores that slices show, led by the one that orders them."""
         with_mean = [score for score in self.scores if score.mean is not None]
-        return sorted(with_mean, key=lambda score: self.order != _SCORE + score.name)[:3]
+        return sorted(with_mean, key=lambda s: (self.order != _SCORE + s.name, s.greater_is_better is None))[:3]
 
     @cached_property
     def fields(self) -> list[str]:
-        return pages.fields(self.store, self.key)
-
-    @property
-    def groups(self) -> dict[str | None, list[int]]:
-        """Kept across edits, which move no row to another slice."""
-        if self._grouped[0] != (self.by, self.size):
-            self._grouped = ((self.by, self.size), pages.groups(self.store, self.key, self.by))
-        return self._grouped[1]
+        return _slices().fields(self.result)
 
     @cached_property
-    def slices(self) -> list[slices.Slice]:
-        return slices.worst_first(self.store, self.key, self.groups, [score.name for score in self.averaged])
+    def slices(self) -> list[Slice]:
+        slices = _slices()
+        if self._grouped[0] != (self.by, self.size):  # kept across edits to scores, which move no row
+            self._grouped = ((self.by, self.size), slices.groups(self.result, self.by))
+        columns = [summaries.column(self.store, self.key, score.name) for score in self.averaged]
+        found = []
+        for label, rows in self._grouped[1].items():
+            calls = slices.positions(rows, self.repeats)
+            found.append(slices.Slice(label, rows, {one.name: one.take(calls).summarize() for one in columns}))
+        return slices.worst_first(found, [one.name for one in columns])
 
     def find(self, conditions: list[Sql]) -> Matches:
         order = self.order or ""
-        by_score = order.startswith(_SCORE)
-        sort = pages.by_score(self.key, order.removeprefix(_SCORE)) if by_score else pages.TRACE_ORDERS.get(order)
+        score = order.removeprefix(_SCORE) if order.startswith(_SCORE) else None
+        if score and not conditions and not self.heading.partial:
+            return self.matches_of(pages.of_score(self.key, score, self.descending))
+        sort = pages.by_score(self.key, score) if score else pages.TRACE_ORDERS.get(order)
         return self.matches_of(pages.of_run(self.key, conditions, sort, self.descending))
 
     def load(self, keys: Sequence[int]) -> list[run_rows.Row]:
@@ -113,6 +133,8 @@ class RunTable(Table):
 
     def context(self, live: bool) -> Mapping[str, Any]:
         if self.opened:
+            if (form := self.opened.panel.form) and form.old:
+                self._preload(form.old.name)
             self.opened.panel.stale = list(
                 evaluations.rows(self.store, self.key, [self.open_key], spans=False)[0].stale
             )
@@ -151,8 +173,8 @@ class RunTable(Table):
             return None
         return evaluations.first_note(self.store, self.key, score.name, ERROR if score.errors else SKIPPED)
 
-    def sliced_to(self, value: str | None) -> bool:
-        return "slice" in self.filters and self.filters["slice"].condition == pages.with_field(self.by, value)
+    def slice_label(self, label: str) -> str:
+        return f"{self.by.partition('.')[2]}: {label}"
 
     def restart(self) -> None:
         super().restart()
@@ -176,13 +198,23 @@ class RunTable(Table):
         self.toggle_filter("crashed", "App errors", pages.CRASHED)
 
     @action
-    def only_slice(self, value: str | None) -> None:
-        label = f"{self.by.partition('.')[2]}: {'(none)' if value is None else value}"
-        self.toggle_filter("slice", label, pages.with_field(self.by, value))
+    def only_slice(self, label: str) -> None:
+        rows = next(one.rows for one in self.slices if one.label == label)
+        self.toggle_filter("slice", self.slice_label(label), pages.at(_slices().positions(rows, self.repeats).tolist()))
+
+    @action
+    def start_slicing(self) -> Outcome:
+        if not self.fields:
+            raise InvalidInput("No tag or input field recurs. Give each row one, such as 'tags': {'topic': 'billing'}.")
+        self.slice(self.fields[0])
+        return Outcome(focus="slice-by")
 
     @action
     def slice(self, field: str) -> None:
-        self.by = field and slices.field_named(field, self.fields)
+        name = field and _slices().resolve(self.result, field).name
+        if name:
+            self._grouped = ((name, self.size), _slices().groups(self.result, name))
+        self.by = name
         self.__dict__.pop("slices", None)
 
     @action
@@ -191,6 +223,12 @@ class RunTable(Table):
             raise InvalidInput("The run is still being scored. Rescore when it has finished.")
         self.heading.follow(self.result.start_rescore())
 
+    def _preload(self, name: str) -> None:
+        """A save needs its score's whole column. Reading that while the form is filled in keeps the save quick."""
+        if self.size > _LARGE and name not in self._preloaded and any(score.name == name for score in self.scores):
+            self._preloaded.add(name)
+            threading.Timer(0.03, summaries.column, [self.store, self.key, name]).start()
+
     def _filter_score(self, score: str, word: str, condition: Sql, exclusive: bool) -> None:
         """No row both passes and fails, so one such filter takes the other's place."""
         self.toggle_filter(f"{_SCORE}{score}\n{'' if exclusive else word}", f"{score}: {word}", condition)
@@ -198,3 +236,8 @@ class RunTable(Table):
     def _in_use(self, score: ScoreSummary) -> bool:
         name = _SCORE + score.name
         return self.order == name or any(key.startswith(f"{name}\n") for key in self.filters)
+
+
+# Both need numpy, which a first paint does not.
+_slices = partial(importlib.import_module, "genai_nb.genai.evaluation.slices")
+_estimates = partial(importlib.import_module, "genai_nb.views.trust.estimates")
