@@ -126,7 +126,8 @@ class Table(View):
         return {"rows": rows, "total": self.matches.total, "page_size": PAGE, "bulk_actions": bulk.ACTIONS}
 
     def shown_of(self, shown: int) -> str:
-        return f"{shown:,} of {formats.plural(self.matches.total, self.noun)} shown"
+        filters = ", ".join(filter(None, [self.query, *(one.label for one in self.filters.values())]))
+        return f"{shown:,} of {formats.plural(self.matches.total, self.noun)} shown" + (filters and f" ({filters})")
 
     @action
     def search(self, text: str) -> None:
@@ -246,4 +247,6 @@ class Table(View):
         self.start, self.opened, self._matches = 0, None, None
 
     def matches_of(self, listing: pages.Listing) -> Matches:
+        if self.query:  # counting would read every text a second time
+            return Matches.of(listing.first(self.store, -1))
         return Matches(lambda limit: listing.first(self.store, limit), lambda: listing.count(self.store))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 import time
 import zlib
@@ -10,14 +11,16 @@ from typing import Any
 import anywidget
 import ipywidgets
 import traitlets
-from IPython.display import display
+from IPython.display import display, update_display
 
+from genai_nb.exceptions import MlflowException
 from genai_nb.views import assets
 from genai_nb.views.base import View
 from genai_nb.views.host import Host
 from genai_nb.views.registry import view_of
 
 _WIDGET = "application/vnd.jupyter.widget-view+json"
+_PAUSE_SECONDS = 1.0
 _REST = 9
 """A ticking view rests this many times as long as it takes to draw, which leaves the CPU to the job."""
 
@@ -46,6 +49,8 @@ class ViewWidget(anywidget.AnyWidget):
         self._host = Host(view)
         self._ticking = False
         self._sending = threading.Lock()
+        self._static: dict[str, str] = {}
+        self._twin_timer: threading.Timer | None = None
         super().__init__(
             _frame=_packed(self._host.frame()), _twin=f"{time.time_ns():x}", layout=ipywidgets.Layout(width="100%")
         )
@@ -76,11 +81,7 @@ class ViewWidget(anywidget.AnyWidget):
         super().close()
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        return {
-            "text/plain": repr(self),
-            "text/html": self._host.read(self.view.static_html),
-            _WIDGET: {"version_major": 2, "version_minor": 1, "model_id": self.model_id},
-        }
+        return {"text/plain": repr(self), "text/html": self._host.read(self.view.static_html)} | self._reference()
 
     def _ipython_display_(self) -> None:
         """Show two outputs: the static rendering, then the widget, which hides it.
@@ -88,16 +89,37 @@ class ViewWidget(anywidget.AnyWidget):
         JupyterLab answers a bundle whose widget is gone with "model not found" and never tries the HTML beside it,
         and nbconvert fetches a saved widget's code from the internet. An output of its own survives both.
         """
-        bundle = self._repr_mimebundle_()
-        widget = bundle.pop(_WIDGET)
-        display(bundle | {"text/html": assets.twin(bundle["text/html"], self._twin)}, raw=True)
-        display({_WIDGET: widget} | assets.NO_OUTPUT, raw=True)
+        self._static = self._twin_bundle()
+        display(self._static, raw=True, display_id=self._twin)
+        display(self._reference() | assets.NO_OUTPUT, raw=True)
+
+    def _reference(self) -> dict[str, Any]:
+        return {_WIDGET: {"version_major": 2, "version_minor": 1, "model_id": self.model_id}}
+
+    def _twin_bundle(self) -> dict[str, str]:
+        return {"text/plain": repr(self), "text/html": assets.twin(self._host.read(self.view.static_html), self._twin)}
+
+    def _update_twin_soon(self) -> None:
+        """What a saved notebook keeps should be what was last on the screen. It waits for a pause, to slow no click."""
+        if self._static:
+            if self._twin_timer:
+                self._twin_timer.cancel()
+            self._twin_timer = threading.Timer(_PAUSE_SECONDS, self._update_twin)
+            self._twin_timer.daemon = True
+            self._twin_timer.start()
+
+    def _update_twin(self) -> None:
+        with contextlib.suppress(MlflowException):  # the live view reports it, and the last good copy stays
+            if (bundle := self._twin_bundle()) != self._static:
+                self._static = bundle
+                update_display(bundle, raw=True, display_id=self._twin)
 
     def _answer(self, _widget: object, request: Any, _buffers: object) -> None:
         with self._sending, self.hold_sync():
             self._frame = _packed(self._host.handle(request))
             self._stale = self._host.stale
         self._keep_ticking()
+        self._update_twin_soon()
 
     def _mark_stale(self) -> None:
         self._host.stale = True
@@ -119,6 +141,7 @@ class ViewWidget(anywidget.AnyWidget):
                 self._frame = _packed(self._host.frame())
             seconds = seconds and max(seconds, _REST * (time.monotonic() - started))
         self._ticking = False
+        self._update_twin_soon()
 
 
 def _packed(frame: dict[str, Any]) -> dict[str, Any]:

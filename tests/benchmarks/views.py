@@ -57,7 +57,7 @@ def test_views(notebook):  # noqa: F811
     times = {}
 
     def measure(label, start):
-        nb.page.wait_for_timeout(200)
+        nb.page.wait_for_timeout(400)
         times.setdefault(label, []).append(nb.cell(1).evaluate(TIMER, start))
 
     before = len(nbformat.writes(nb.save()).encode())
@@ -79,11 +79,10 @@ def test_views(notebook):  # noqa: F811
         measure("save", click("form .primary"))
         measure("close", click("[data-id=back]"))
         measure("remove the filter", click(".chip"))
-    for field in ("tags.topic", "") * 5:
-        choose = f"const s = cell.querySelector('.gn-live select'); s.value = {field!r};"
-        measure(
-            "slice" if field else "remove the slices", choose + "s.dispatchEvent(new Event('input', {bubbles: true}))"
-        )
+    for _ in range(5):
+        measure("slice", click("[data-id=slice-by]"))
+        nb.view(1).get_by_label("Slice by").select_option("")
+        nb.view(1).get_by_role("button", name="Slice").wait_for()
     for text in ("etao", "shrd", "aoin", "rdlu", "tsea"):
         enter = "s.dispatchEvent(new KeyboardEvent('keydown', {key: 'Enter', bubbles: true}))"
         fill = f"const s = cell.querySelector('.gn-live [type=search]'); s.value = {text!r};"

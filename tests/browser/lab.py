@@ -123,7 +123,8 @@ class Notebook:
     def screenshot(self, target, name):
         """Save a picture of a locator in $GENAI_NB_SHOTS, or else beside the notebook."""
         path = Path(os.environ.get("GENAI_NB_SHOTS", self.path.parent), f"{name}.png")
-        target.screenshot(path=path)
+        # Inter, where it is installed, stands in for the system font of a desktop.
+        target.screenshot(path=path, style=".gn { --jp-ui-font-family: Inter, system-ui }")
         return path
 
     def close(self):

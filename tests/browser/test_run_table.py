@@ -163,6 +163,9 @@ def test_an_edited_expectation_makes_scores_stale_until_one_click(nb):
 
 def test_slices_come_worst_first_and_filter_the_rows(nb):
     view = nb.show("support_run()")
+    view.get_by_role("button", name="Slice").click()
+    view.get_by_label("Slice by").select_option("inputs.ticket")
+    expect(view.get_by_label("Slices")).to_contain_text("ticket")
     view.get_by_label("Slice by").select_option("tags.topic")
     slices = view.get_by_label("Slices").locator("tbody tr")
     expect(slices.locator("th")).to_have_text(["refunds", "account", "shipping"])

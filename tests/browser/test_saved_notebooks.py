@@ -84,6 +84,7 @@ def test_notebook_7_edits_and_a_reopened_notebook_stays_readable(notebook):
     expect(view).to_contain_text("59.5%")
     assert [kind for kind, _ in nb.sources()] == ["code"] * 3
 
+    expect(nb.cell(1).locator("[data-gn-twin]")).to_contain_text("59.5%")
     with nb.page.expect_response(lambda response: response.request.method == "PUT" and "test.ipynb" in response.url):
         nb.keys("Control+s")
     nb.open()  # the kernel is still there, and so is the view's state
@@ -95,6 +96,7 @@ def test_notebook_7_edits_and_a_reopened_notebook_stays_readable(notebook):
         expect(nb.cell(cell).get_by_text("model not found")).to_be_attached()
         expect(nb.cell(cell).get_by_text("model not found")).to_be_hidden()
     expect(nb.cell(1).get_by_text("10 of 42 rows shown")).to_be_visible()
+    expect(nb.cell(1).get_by_text("59.5%")).to_be_visible()
     expect(nb.cell(1).get_by_text("does not give the expected fact").first).to_be_visible()
     expect(nb.cell(2).get_by_text("$5 and $10 waived")).to_be_visible()
     nb.screenshot(nb.cell(1), "run-reopened")

@@ -1,5 +1,7 @@
 """The mechanism: actions, requests, the registry, the widget and the static form."""
 
+import json
+import random
 import re
 import subprocess
 import sys
@@ -10,6 +12,7 @@ import pytest
 
 import genai_nb as gn
 from genai_nb import store
+from genai_nb.entities import Feedback
 from genai_nb.exceptions import InvalidInput
 from genai_nb.views import assets
 from tests.views.samples import agent_trace, support_run
@@ -93,6 +96,18 @@ def test_the_first_frame_of_ten_thousand_rows_holds_one_page_and_no_spans():
     assert re.findall(r"ask (\d+)", page) == [str(n) for n in range(20)]
     assert "row 0" not in page
     assert "10,000/10,000" in page
+
+
+def test_a_view_of_long_chinese_texts_adds_under_100_kb_even_with_its_widget_state():
+    rng = random.Random(0)
+
+    def text():
+        return "".join(rng.choices([chr(0x4E00 + n) for n in range(800)], [1 / n for n in range(1, 801)], k=400))
+
+    scorers = [gn.scorer(lambda: Feedback(value=False, rationale=text()), name=name) for name in "abcde"]
+    widget = gn.show(gn.evaluate([{"inputs": {"q": text()}, "outputs": text()} for _ in range(30)], scorers))
+    saved = [widget._twin_bundle(), widget._get_embed_state()]
+    assert len(json.dumps(saved, ensure_ascii=False).encode()) < 100_000
 
 
 def test_static_html_carries_only_the_rules_that_it_uses():

@@ -9,7 +9,7 @@ import genai_nb as gn
 from genai_nb.entities import AssessmentSource, Feedback, Trace, keys
 from genai_nb.exceptions import InvalidInput
 from genai_nb.views.trace_table import ExperimentTraces
-from tests.views.samples import agent_trace, failed_trace, support_run
+from tests.views.samples import agent_trace, failed_trace, length, support_run
 from tests.views.screen import Screen
 
 
@@ -101,12 +101,12 @@ def test_stepping_through_failures_while_fixing_them_skips_none():
 def test_slices_by_an_input_and_by_a_tag_that_some_rows_lack():
     rows = [{"inputs": {"hard": n < 2}, "outputs": n, "tags": {"a.b": "x"} if n else {}} for n in range(4)]
     result = gn.evaluate(rows, [gn.scorer(lambda outputs: outputs, name="cost", greater_is_better=False)])
-    for by, expected in {"hard": [("false", 2.5), ("true", 0.5)], "a.b": [("x", 2), (None, 0)]}.items():
+    for by, expected in {"hard": [("False", 2.5), ("True", 0.5)], "a.b": [("x", 2), ("(none)", 0)]}.items():
         screen = Screen(result, by=by)
-        assert [(one.value, one.scores["cost"].mean) for one in screen.view.slices] == expected
-    screen.do(screen.view, "only_slice", value=None)
+        assert [(one.label, one.scores["cost"].mean) for one in screen.view.slices] == expected
+    screen.do(screen.view, "only_slice", label="(none)")
     assert "1 of 4" in screen.text
-    with pytest.raises(InvalidInput, match=r"called 'topic'.*inputs.hard"):
+    with pytest.raises(InvalidInput, match=r"field 'topic'.*inputs.hard"):
         gn.show(result, by="topic")
 
 
@@ -144,6 +144,7 @@ def test_traces_are_searched_filtered_and_sorted(whole_experiment):
         return [[trace.trace_id for trace in traces].index(row.trace_id) for row in screen.view.rows]
 
     assert after("search", text="耳机") == [0]
+    assert after("search", text="w%s") == after("search", text="w_at") == []
     assert after("search", text="HEADPHONES") == [2]
     assert after("clear_filters") == [2, 1, 0]
     assert after("sort", by="response") == [2, 0, 1]
@@ -172,3 +173,11 @@ def test_undoing_a_bulk_tag_restores_the_earlier_values():
     assert [trace.info.tags["topic"] for trace in result.traces] == ["refunds", "refunds", "new"]
     screen.undo()
     assert result.traces[2].info.tags["topic"] == "shipping"
+
+
+def test_search_ignores_case_beyond_ascii_and_takes_punctuation_literally():
+    texts = ["Привет", 'say "100%"!', "a\\b_c"]
+    screen = Screen(gn.evaluate([{"inputs": {"q": text}, "outputs": ""} for text in texts], [length]))
+    for query, text in zip(("пРИВ", '"100%"!', "\\B_"), texts, strict=True):
+        screen.do(screen.view, "search", text=query)
+        assert [trace.inputs["q"] for trace in screen.view.rows] == [text]

@@ -68,6 +68,8 @@ export function press(root, key) {
   const element = shortcuts(root).find((one) => one.dataset.key.split(" ").includes(key));
   if (element && isText(element)) element.focus(), element.select?.();
   else element?.click();
+  // At once, so that the keys which follow are shortcuts and not text.
+  if (element?.matches("[data-leave]")) root.focus({ preventScroll: true });
   return Boolean(element);
 }
 
