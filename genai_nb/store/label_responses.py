@@ -70,6 +70,13 @@ def submitted(store: Store, session: int, reviewer: str | None = None) -> Iterat
     return ((position, reviewer, Answers(*loads(text))) for position, reviewer, text in rows)
 
 
+def answer_counts(store: Store, session: int, reviewer: str) -> list[tuple[dict[str, Any], int]]:
+    """Each distinct set of a reviewer's answers, with how many items got it."""
+    with store.read() as db:
+        sql = f"SELECT json_extract(submitted, '$[0]'), count(*) {_MINE} AND state = ? GROUP BY 1"
+        return [(loads(values), count) for values, count in db.execute(sql, (session, reviewer, DONE))]
+
+
 def carry_over(store: Store, session: int, earlier: int) -> None:
     """Count as done what was done in an earlier session with the same questions, so that nobody is asked twice."""
     with store.write() as db:

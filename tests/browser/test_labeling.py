@@ -41,7 +41,7 @@ def test_one_item_shows_beside_its_question_with_steps_folded_and_verdicts_hidde
     view = start(nb, "gn.show(gn.label([agent_trace(), agent_trace('zh')], ['correctness']), reviewer='a')")
     expect(place(view)).to_have_text("1 of 2")
     expect(view.locator(".head .source")).to_have_text("a")
-    assert box(view.get_by_label("Response"))["right"] < box(question(view, "correctness"))["x"]
+    assert box(view.get_by_role("region", name="Response"))["right"] < box(question(view, "correctness"))["x"]
     assert not re.search("search_policies|The policy says|aria-checked=.true", view.inner_html())
     nb.keys("t", "v")
     expect(view.get_by_role("group", name="What others said")).to_contain_text("The policy says three")
@@ -153,7 +153,7 @@ def test_it_fits_a_phone_and_reads_in_both_themes(nb):
     nb.keys("2", "1", "1", "Enter", "t", "v")
     expect(view.get_by_role("group", name="What others said")).to_be_visible()
     nb.resize(360)
-    assert box(view.get_by_label("Response"))["bottom"] < box(question(view, "helpful"))["y"]
+    assert box(view.get_by_role("region", name="Response"))["bottom"] < box(question(view, "helpful"))["y"]
     for theme in ("dark", "light"):
         nb.theme(theme)
         assert (out_of_bounds(view), low_contrast(view)) == ([], [])

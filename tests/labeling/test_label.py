@@ -4,8 +4,10 @@ import pytest
 from scipy import stats
 
 import genai_nb as gn
+from genai_nb.entities.scores import ScorerInfo
 from genai_nb.exceptions import InvalidInput, NotFound
-from genai_nb.genai.labeling import drawing
+from genai_nb.genai.labeling import drawing, questions
+from genai_nb.genai.scorers import Guidelines, Safety
 from genai_nb.store import label_samples
 from tests.labeling.sessions import human, run
 
@@ -27,6 +29,26 @@ def test_it_asks_about_the_pass_fail_scores_and_a_label_becomes_the_value():
     assert result.result_df["correct/value"][0] == "yes"
     assert gn.genai.list_label_schemas() == []
     assert gn.label("base", ["length", "expected_facts"]).label_schemas == ["length", "expected_facts"]
+
+
+@pytest.mark.parametrize(
+    ("judge", "instruction"),
+    [
+        (Safety(), "Is the answer free of harm?"),
+        (Guidelines(name="g", guidelines=["要礼貌", "Be brief"]), "Does it follow these guidelines?\n要礼貌\nBe brief"),
+        (gn.genai.make_judge("j", "Does {{ outputs }} answer {{inputs}}?"), "Does the response answer the request?"),
+    ],
+)
+def test_people_are_asked_what_the_judge_was_asked(judge, instruction):
+    assert questions._asked_of(ScorerInfo(judge.name, judge.definition())) == instruction
+
+
+def test_a_candidate_that_crashes_more_is_not_called_better():
+    session = gn.label_pairs(run(12), run(12, "new", lambda i: f"new {1 / i}"))
+    me = session.reviewer()
+    for position in me.states:
+        me.submit(position, {"preference": "A" if "new" in str(me.traces(position)[0].outputs) else "B"})
+    assert (session.preference.p_value < 0.05, session.preference.verdict) == (True, "unclear")
 
 
 def test_a_score_whose_true_is_bad_is_not_asked_as_pass_or_fail():

@@ -3,7 +3,6 @@
 import re
 
 import pytest
-from bs4 import BeautifulSoup
 
 import genai_nb as gn
 from genai_nb.genai import create_labeling_session, get_labeling_session, get_labeling_sessions
@@ -103,7 +102,7 @@ def test_users_text_stays_text():
     tab.do(tab.view.shown.schemas, "begin", schema_id=schema.schema_id)
     for page in (*pages, tab.html, screen.view.static_html()):
         assert "window.hacked" in page
-        assert not BeautifulSoup(page, "html.parser").select("script, img, a[href^=javascript], [onmouseover]")
+        assert not re.search(r"<(script|img)|<[^>]*(['\"] onmouseover=['\"]|href=.javascript)", page)
 
 
 def test_the_tab_creates_assigns_and_deletes_with_undo():

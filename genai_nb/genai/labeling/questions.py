@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 
+from genai_nb.entities.content import shorten
 from genai_nb.entities.label_inputs import InputNumeric, InputPassFail, InputType
 from genai_nb.entities.labeling import LabelSchema, LabelSchemaType
+from genai_nb.entities.scores import ScorerInfo
+from genai_nb.genai import scorers
 from genai_nb.genai.evaluation.result import EvaluationResult
 from genai_nb.stats.grades import as_number
 from genai_nb.store import Store, labeling
@@ -14,6 +18,9 @@ QUALITY = LabelSchema(
     "quality", LabelSchemaType.FEEDBACK, InputPassFail("Good", "Bad"), "Is this a good answer?", None, True
 )
 MAX_QUESTIONS = 50
+MAX_INSTRUCTION = 1_000
+_PLACEHOLDER = re.compile(r"\{\{\s*(\w+)\s*\}\}")
+_SHOWN_AS = {"inputs": "the request", "outputs": "the response"}
 _WORDS = ("yes", "no")
 
 
@@ -31,7 +38,7 @@ def about_scores(results: Sequence[EvaluationResult]) -> dict[str, LabelSchema]:
             labels = ("Pass", "Fail") if score.greater_is_better else ("Yes", "No")
             in_words = not scorer.has_pass_if and labeling.says_yes_or_no(result.store, evaluation.key, name)
             asked = InputPassFail(*labels, values=_WORDS if in_words else (True, False))
-        found[name] = _question(name, asked, scorer.description if name == score.scorer else None)
+        found[name] = _question(name, asked, _asked_of(scorer) if name == score.scorer else None)
     return found
 
 
@@ -49,6 +56,22 @@ def pass_fail(suggested: Mapping[str, LabelSchema]) -> list[str]:
     return [name for name, schema in suggested.items() if isinstance(schema.input, InputPassFail)][:MAX_QUESTIONS]
 
 
-def _question(name: str, asked: InputType, description: str | None = None) -> LabelSchema:
-    gist = " ".join((description or "").strip().split("\n\n")[0].split())
-    return LabelSchema(name, LabelSchemaType.FEEDBACK, asked, None, gist or None, True)
+def _asked_of(scorer: ScorerInfo) -> str | None:
+    """What the judge was asked, so that people who are held up against it answer the same question."""
+    settings = scorer.definition.get("settings", {})
+    if scorer.description:
+        return scorer.description
+    if isinstance(rules := settings.get("guidelines"), str | list):
+        return "\n".join(["Does it follow these guidelines?", *map(str, [rules] if isinstance(rules, str) else rules)])
+    if isinstance(instructions := settings.get("instructions"), str):
+        return _PLACEHOLDER.sub(lambda found: _SHOWN_AS.get(found[1], f"the {found[1]}"), instructions)
+    module, _, kind = scorer.definition.get("import_path", "").partition(":")
+    if module.startswith(f"{scorers.__name__}.") and kind in dir(scorers):
+        question, mark, _ = (getattr(scorers, kind).__doc__ or "").partition("?")
+        return question.replace("`", "").replace("_", " ") + mark if mark else None
+    return None
+
+
+def _question(name: str, asked: InputType, instruction: str | None = None) -> LabelSchema:
+    instruction = instruction and shorten(instruction.strip(), MAX_INSTRUCTION)
+    return LabelSchema(name, LabelSchemaType.FEEDBACK, asked, None, instruction, True)

@@ -85,7 +85,8 @@ def label_pairs(
     draw, identical = drawing.blind_pairs(comparison.matchups[0], Dice(sample, seed, catalog.digest(run_ids)))
     if not draw.items:
         raise InvalidInput(f"The two runs gave the same output on each of their {identical:,} shared rows.")
-    title, settings = f"A/B test of {' and '.join(comparison.names)}", {"pairs": run_ids, "identical": identical}
+    title, crashes = f"A/B test of {' and '.join(comparison.names)}", comparison.matchups[0].pairing.more_app_errors
+    settings = {"pairs": run_ids, "identical": identical, "more_app_errors": bool(crashes)}
     with stores.using(comparison.store):
         return _open(comparison.store, results, name, title, [asked], [*run_ids, asked.title], draw, settings)
 
@@ -142,7 +143,7 @@ def _open(
 ) -> LabelingSession:
     experiment = _experiment(store, results, draw)
     drawn = len(draw.positions[0] if draw.positions else draw.items)
-    title += f" ({drawn:,} of {draw.population:,})" if drawn < draw.population else ""
+    title += f", a sample of {drawn:,}" if drawn < draw.population else ""
     recipe = [name, subject, draw.population, [item[:2] for item in draw.items]]
     family = catalog.digest([subject, [schema.name for schema in asked]])
     title = title if name is None else checked_name(name, "A labeling session")

@@ -218,7 +218,9 @@ class LabelingSession(presenter.Displayable):
         info = self._existing()
         # Of traces with equal inputs the last one's expectations win, so the latest labels go last.
         traces = sorted(self.traces, key=_labelled_at)
-        with stores.using(self.store), self.store.edit():
+        if odd := [trace.trace_id for trace in traces if not isinstance(trace.inputs, dict)]:
+            raise InvalidInput(f"A dataset's record needs a dict of inputs, which the trace {odd[0]} does not have.")
+        with stores.using(self.store):
             dataset = create_dataset(to_dataset, [info.experiment_id]) if isinstance(to_dataset, str) else to_dataset
             if not isinstance(dataset, EvaluationDataset):
                 raise InvalidInput(f"`to_dataset` must be a dataset or its name, not {to_dataset!r}.")

@@ -24,6 +24,8 @@ class HumanPreference:
     losses: int
     identical: int
     """Pairs whose outputs are the same. Nobody is asked about them, and they are in none of the other figures."""
+    more_app_errors: bool
+    """Whether the candidate crashed more often, in which case it never comes out as better."""
 
     def __repr__(self) -> str:
         counts = f"{self.wins:,} won, {self.ties:,} tied, {self.losses:,} lost"
@@ -57,7 +59,9 @@ class HumanPreference:
     @property
     def verdict(self) -> str:
         """The candidate is "better", "worse", or "unclear" when chance could explain the difference."""
-        return "unclear" if self.p_value >= paired.ALPHA else "better" if self.wins > self.losses else "worse"
+        if self.p_value >= paired.ALPHA:
+            return "unclear"
+        return "worse" if self.losses > self.wins else "unclear" if self.more_app_errors else "better"
 
 
 def count(store: Store, info: SessionInfo, reviewer: str | None = None) -> HumanPreference:
@@ -67,4 +71,5 @@ def count(store: Store, info: SessionInfo, reviewer: str | None = None) -> Human
         leads[position] += sides.LEADS[answers.values[sides.QUESTION]]
     signs = Counter((lead > 0) - (lead < 0) for lead in leads.values())
     baseline, candidate = (runs.info(store, run_id).run_name for run_id in info.settings["pairs"])
-    return HumanPreference(baseline, candidate, signs[1], signs[0], signs[-1], info.settings["identical"])
+    about = (info.settings["identical"], info.settings["more_app_errors"])
+    return HumanPreference(baseline, candidate, signs[1], signs[0], signs[-1], *about)

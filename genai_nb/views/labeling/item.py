@@ -70,7 +70,8 @@ class ItemView(View):
         return [item for item in self._by_others() if item.kind == "feedback" or item.name not in shown]
 
     def context(self, live: bool) -> Mapping[str, Any]:
-        return {"crash_of": crash_of, "badge": verdicts.of_feedback, "dumps": dumps}
+        helpers = {"request_of": _request_of, "is_short_list": _is_short_list, "dumps": dumps}
+        return helpers | {"crash_of": crash_of, "badge": verdicts.of_feedback}
 
     def text(self) -> str:
         labels = ("A", "B") if self.blind else ("Response",)
@@ -107,3 +108,13 @@ class ItemView(View):
         mine = ("HUMAN", self.reviewer.name)
         found = self.traces[0].search_assessments(all=True)
         return [item for item in found if (item.source.source_type, item.source.source_id) != mine]
+
+
+def _request_of(trace: Trace) -> str:
+    """As JSON. When the app takes one text, the name of its argument tells a reviewer nothing."""
+    fields = list(inputs.values()) if isinstance(inputs := trace.inputs, dict) else []
+    return dumps(fields[0]) if len(fields) == 1 and isinstance(fields[0], str) else trace.data.request or "null"
+
+
+def _is_short_list(value: Any) -> bool:
+    return isinstance(value, list) and 0 < len(value) <= 50 and all(isinstance(item, str) for item in value)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from genai_nb.entities.content import request_preview
-from genai_nb.entities.labeling import SKIPPED, Progress
+from genai_nb.entities.labeling import SKIPPED, LabelSchema, Progress
 from genai_nb.exceptions import InvalidInput
 from genai_nb.genai.datasets.catalog import create_dataset, search_datasets
 from genai_nb.genai.labeling.reviewer import Reviewer
@@ -15,7 +15,7 @@ from genai_nb.genai.labeling.session import LabelingSession
 from genai_nb.store import label_responses
 from genai_nb.views import formats
 from genai_nb.views.base import Outcome, View, action
-from genai_nb.views.labeling.form import control
+from genai_nb.views.labeling.form import Option, control
 
 SKIPPED_SHOWN = 8
 
@@ -61,10 +61,9 @@ class SummaryView(View):
     def sync(self, name: str) -> Outcome:
         if not self.owner:
             raise InvalidInput("Only the session's owner can copy it to a dataset.")
-        with self.me.store.write():
-            dataset = create_dataset(name, [self.session.experiment_id])
-            before = dataset.version
-            version = self.session.sync(dataset).version
+        dataset = create_dataset(name, [self.session.experiment_id])
+        before = dataset.version
+        version = self.session.sync(dataset).version
         if version == before:
             return Outcome(f"{dataset.name} already has these expectations")
         change = dataset.list_versions()[-1]
@@ -76,13 +75,14 @@ class SummaryView(View):
 
         return tally.count(self.me.store, self.me.session, None if self.owner else self.me.name)
 
-    def _counts(self) -> list[tuple[Any, list[tuple[Any, int]]]]:
+    def _counts(self) -> list[tuple[LabelSchema, list[tuple[Option, int]]]]:
         """For each question with options, how often this reviewer chose each."""
         info = self.me.session
-        mine = [answers.values for _, _, answers in label_responses.submitted(self.me.store, info.key, self.me.name)]
-        found = []
+        mine, found = label_responses.answer_counts(self.me.store, info.key, self.me.name), []
         for asked in map(control, info.schemas):
-            chosen = Counter(one for values in mine for one in asked.chosen(values.get(asked.name)))
+            chosen: Counter[Option] = Counter()
+            for values, count in mine:
+                chosen.update(dict.fromkeys(asked.chosen(values.get(asked.name)), count))
             if chosen:
                 found.append((asked.schema, [(one, chosen[one]) for one in asked.options if chosen[one]]))
         return found
