@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import datetime
+import itertools
 import math
 import re
+import unicodedata
 
 from genai_nb.entities.content import shorten
 
 __all__ = [
+    "clip",
     "count",
     "duration",
     "money",
@@ -105,8 +108,15 @@ def when(milliseconds: int | None) -> str:
 
 def preview(text: str | None, length: int = 160) -> str:
     """The start of a text on one line, without Markdown's bold marks and fences."""
-    start = " ".join(re.sub(r"\*\*(?=\S)(.+?)\*\*|```", r"\1", (text or "")[: 4 * length]).split())
-    return shorten(start, length)
+    return clip(" ".join(re.sub(r"\*\*(?=\S)(.+?)\*\*|```", r"\1", (text or "")[: 4 * length]).split()), length)
+
+
+def clip(text: str, columns: int) -> str:
+    """As much of a text as fills so many columns. A Chinese character takes two, and says at least as much."""
+    if text.isascii():
+        return shorten(text, columns)
+    widths = itertools.accumulate(1 + (unicodedata.east_asian_width(c) in "WF") for c in text[: columns + 1])
+    return shorten(text, max(sum(width <= columns for width in widths), 1))
 
 
 def _local(milliseconds: int) -> datetime.datetime:

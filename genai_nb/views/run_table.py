@@ -15,7 +15,7 @@ from genai_nb.genai.evaluation.result import EvaluationResult
 from genai_nb.stats.grades import Verdict, as_number, scored
 from genai_nb.store import evaluations, pages, summaries
 from genai_nb.store.filters import Sql
-from genai_nb.views import run_rows, verdicts
+from genai_nb.views import formats, run_rows, verdicts
 from genai_nb.views.base import Outcome, action
 from genai_nb.views.matches import Matches
 from genai_nb.views.run_heading import RunHeading
@@ -144,9 +144,15 @@ class RunTable(Table):
         keys = self.matches.between(0, 5)
         lines = [repr(self.result)]
         for key, row in zip(keys, self.load(keys), strict=True):
-            lines.append(f"#{self.label_of(key)} {row.request} → {row.error or row.response}")
+            lines.append(
+                f"#{self.label_of(key)} {formats.clip(row.request, 60)} → {formats.clip(row.error or row.response, 60)}"
+            )
             for verdict in row.verdicts.values():
-                why = f" ({verdict.reason[:160]})" if verdict.reason and verdict.badge.tone != "pass" else ""
+                why = (
+                    f" ({formats.preview(verdict.reason, 80)})"
+                    if verdict.reason and verdict.badge.tone != "pass"
+                    else ""
+                )
                 lines.append(f"    {verdict.name}: {verdict.badge.word}{why}")
         return "\n".join([*lines, self.shown_of(len(keys))])
 

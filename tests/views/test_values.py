@@ -162,3 +162,13 @@ def test_a_long_prompt_leaves_room_for_the_question():
 )
 def test_tool_results_are_matched_in_every_dialect(messages):
     assert words(Content().value(messages)) == "Assistant add a 2 Result four"
+
+
+def test_text_is_clipped_by_the_columns_that_it_fills():
+    assert [formats.clip(text, 6) for text in ("abcdef", "abcdefg", "éééééé", "退款需", "退款需要")] == [
+        "abcdef",
+        "abcde…",
+        "éééééé",
+        "退款需",
+        "退款…",
+    ]
