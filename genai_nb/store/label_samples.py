@@ -39,6 +39,8 @@ def of_run(store: Store, run: int) -> list[Sample]:
     Left out are those drawn before the run had all its rows, and those from pairs that cover only some of them.
     """
     with store.read() as db:
+        if not scalar(db, "SELECT 1 FROM label_samples WHERE run = ?", run):
+            return []  # most runs have none, and counting their rows would slow every edit
         sql = "SELECT count(DISTINCT position / repeats) FROM run_rows JOIN evaluations USING (run) WHERE run = ?"
         return _select(store, "m.run = ? AND population = ?", run, scalar(db, sql, run))
 
