@@ -1,3 +1,4 @@
+import _thread
 import re
 import subprocess
 import sys
@@ -86,6 +87,16 @@ def test_max_cost_stops_it_and_another_call_does_the_rest(provider):
     assert 0 < partial.n < 10 and partial.cost <= each * 4.2 and "not judged" in repr(partial)
     assert gn.judge_pairs(a, b, "Capped", model=MODEL).wins == 10
     assert len(provider.requests) == 20
+
+
+def test_an_interrupt_keeps_what_was_judged(provider):
+    a, b = runs(*[(f"bad {n}", "good") for n in range(200)])
+    provider.reply, provider.latency = likes_good, 0.05
+    provider.script(*[likes_good] * 4, lambda request: (_thread.interrupt_main(), likes_good(request))[1])
+    with pytest.raises(KeyboardInterrupt):
+        gn.judge_pairs(a, b, "Is good", model=MODEL, max_workers=1)
+    (partial,) = gn.compare(a, b).preferences
+    assert partial.wins >= 2 and partial.unjudged > 0 and b.status == "FINISHED"
 
 
 def test_a_wrong_key_stops_it_with_the_way_forward(provider):

@@ -11,7 +11,9 @@ from genai_nb.genai.comparison.matchup import Matchup
 from genai_nb.store import pairs
 
 _SCORES = ["Score", "Baseline", "Candidate", "Change", "95% interval", "Rows", "Regressed", "Improved", "p (Holm)"]
-_MARKUP = re.compile(r"[\\`*\[\]<>|&~$!#]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.|^[-+=]|(?<=^\d)[.)](?= )", re.I)
+_MARKUP = re.compile(
+    r"[\\`*\[\]<>|&~$!#]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.|^[-+](?![\d.])|(?<=^\d)[.)](?= )", re.I
+)
 
 
 def to_markdown(matchups: Sequence[Matchup], max_rows: int) -> str:

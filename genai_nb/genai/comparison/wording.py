@@ -50,10 +50,6 @@ def p_value(value: float | None) -> str:
     return "–" if value is None else "<0.001" if value < 0.001 else f"{value:.2g}"
 
 
-def verdict(score: ScoreDelta) -> str:
-    return "in doubt" if score.withheld else _WORDS[score.verdict]
-
-
 def evidence(score: ScoreDelta) -> str:
     """Such as "+9 points, 95% interval +4 to +14; 12 rows regressed"."""
     if not score.n:
@@ -64,7 +60,7 @@ def evidence(score: ScoreDelta) -> str:
 
 
 def sentence(score: ScoreDelta) -> str:
-    return f"{verdict(score)} on {score.name}: {evidence(score)}"
+    return f"{'held back' if score.withheld else _WORDS[score.verdict]} on {score.name}: {evidence(score)}"
 
 
 def preference(found: Preference) -> str:
