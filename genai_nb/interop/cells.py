@@ -19,7 +19,8 @@ LIST_EXPECTATIONS = frozenset(("expected_facts", "guidelines", "expected_retriev
 """These are lists by definition, so a cell that is written as a list is read as one."""
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|\t")
-_JSON = re.compile(r'[\[{"]|(?:-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?|(?i:true|false)|null)\Z', re.A)
+# A decimal comma is included so that 0,5 from a spreadsheet is refused, and not read as text.
+_JSON = re.compile(r'[\[{"]|(?:-?(?:0|[1-9][0-9]*)(?:[.,][0-9]+)?(?:[eE][+-]?[0-9]+)?|(?i:true|false)|null)\Z', re.A)
 # What a text file or a workbook's XML would change: line ends, control characters, and Excel's escapes and rich text.
 _FRAGILE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9a-fA-F]{4})|<(?=r>)")
 _LIST = re.compile(r"\s*\[\s*[\"'{\]]")

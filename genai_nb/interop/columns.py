@@ -20,7 +20,7 @@ LINEAGE = ("source_type", "source_id", "source", "created_time")
 RESULT_SUFFIXES = ("/value", "/rationale", "/error_message")
 
 _DOTTED = re.compile(rf"({'|'.join(GROUPS)})\s*\.(.+)", re.I | re.S)
-_TYPED = re.compile(r"[\s_]*\(typed\)\Z", re.I)
+_TYPED = re.compile(r"[\s_]*[(（]typed[)）]\Z", re.I)
 
 
 class Target(NamedTuple):

@@ -93,7 +93,10 @@ def _is_padded(text: str, fit: HeaderFit, separator: str) -> bool:
     """Whether the writer put a space after every separator, which is then no part of the cell."""
     top = _top(text, separator)
     rows = [cells for _, cells in top[find_header(top, fit)[1] :] if len(filled(cells)) > 1][:2]
-    return len(rows) == 2 and all(cells[1][:1] in (" ", "") for cells in rows)
+    if len(rows) < 2:
+        return False
+    header, first = ([cell.startswith(" ") for cell in cells[1:] if cell] for cells in rows)
+    return all(header) and any(first)
 
 
 def read_json(text: str, fit: HeaderFit) -> Table:

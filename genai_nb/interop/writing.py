@@ -75,7 +75,7 @@ def _columns(rows: Rows) -> Iterator[tuple[str, list[Any]]]:
 
 
 def _makes_a_heading(key: str) -> bool:
-    reserved = key.lower().endswith((*RESULT_SUFFIXES, cells.TYPED.strip()))
+    reserved = key.lower().endswith((*RESULT_SUFFIXES, "typed)", "typed）"))
     return bool(key) and key == tidy(key) and key.isprintable() and not reserved and not cells.is_fragile(key)
 
 

@@ -60,7 +60,7 @@ def at(store: Store, dataset: int, version: int, numbers: Iterable[int] | None =
 def with_inputs(store: Store, dataset: int, hashes: Iterable[int]) -> dict[int, State]:
     """The current records that have these inputs."""
     where = f"INDEXED BY dataset_records_by_inputs WHERE dataset = ? AND until IS NULL AND inputs_hash {IN_LIST}"
-    return _states(store, where, dataset, dumps(list(hashes)))
+    return _states(store, where, dataset, dumps(sorted(hashes)))
 
 
 def deleted_with_inputs(store: Store, dataset: int, hashes: Iterable[int]) -> dict[int, int]:

@@ -17,7 +17,7 @@ TEXTS = [
     *FORMULAS,
     *("007", "N/A", "null", "1e5", "TRUE", "3", "", " ", "'", "'=1", "#N/A", "[]", '["a"]', "{", '"', "a,b", "退款😀"),
     *("inputs.q", "sep=;", "a\r\nb", "a\nb", "\n", "\x00", "\x1b[0m", "_x000D_", "<r>a</r>", "\u2028", "\ufeffa"),
-    *(" a ", "\x85", "\uffff"),
+    *(" a ", "0,5", "\x85", "\uffff"),
 ]
 KEYS = ["q", "Q", "user id", "expected_facts", "a.b", "=x", "问题", " pad", "x (typed)", "a/value", "a\nb"]
 

@@ -62,7 +62,7 @@ def read(data: Any, store: Store, *, direct: bool) -> list[Row]:
 def convert(data: Any, store: Store, make: Callable[[int, Mapping[Any, Any], Trace | None], Made]) -> list[Made]:
     """`make(index, record, trace)` for each record of `data`. Its errors are given the row's number."""
     records = list(_records(data))
-    given = {i: found for i, record in enumerate(records) if (found := _trace_id(i, record))}
+    given = {i: found for i, record in enumerate(records) if "trace" in record and (found := _trace_id(i, record))}
     # The stored trace has the edits made since it was searched for.
     stored = traces.get(store, given.values()) if given else {}
     rows = []
