@@ -3,12 +3,14 @@
     pytest tests/benchmarks/views.py -s
 
 `GENAI_NB_ROWS` sets another size. Each figure is the median of five, except the first paint in a new kernel.
+The kernel's CPU time is given too, since it holds up on a busy machine.
 """
 
 import os
 import statistics
 
 import nbformat
+import pytest
 
 from tests.browser.conftest import browser, chromium_path, notebook, server  # noqa: F401
 
@@ -52,13 +54,18 @@ def click(selector):
     return f"cell.querySelector('.gn-live {selector}').click()"
 
 
+@pytest.mark.timeout(0)
 def test_views(notebook):  # noqa: F811
     nb = notebook(SETUP, "result", "import genai_nb as gn; result = gn.load_result('large')").run(0)
     times = {}
 
+    def kernel_ms():
+        return float(nb.python("__import__('time').process_time()")) * 1000
+
     def measure(label, start):
         nb.page.wait_for_timeout(400)
-        times.setdefault(label, []).append(nb.cell(1).evaluate(TIMER, start))
+        began = kernel_ms()
+        times.setdefault(label, []).append((nb.cell(1).evaluate(TIMER, start), kernel_ms() - began))
 
     before = len(nbformat.writes(nb.save()).encode())
     for _ in range(5):
@@ -90,4 +97,6 @@ def test_views(notebook):  # noqa: F811
 
     print(f"\n{ROWS:,} rows, four scores; {added / 1000:.0f} kB added to the saved notebook")
     for label, found in times.items():
-        print(f"{label:<30}{statistics.median(found):>6.0f} ms   (first {found[0]:.0f}, slowest {max(found):.0f})")
+        screen, kernel = (statistics.median(column) for column in zip(*found, strict=True))
+        print(f"{label:<28}{screen:>6.0f} ms (first {found[0][0]:.0f}), CPU {kernel:.0f} (first {found[0][1]:.0f})")
+    print(f"load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
