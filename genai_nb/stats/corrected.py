@@ -55,13 +55,22 @@ class Correction:
     def interval(self, n: int | None = None) -> tuple[float, float]:
         """The 95% interval or, with `n`, the one to expect from that many labels like those so far."""
         n = n or len(self.labels)
-        low, high = self.mean - self._margin(n, upward=False), self.mean + self._margin(n, upward=True)
+        low, high = self.mean - self._reach(n, upward=False), self.mean + self._reach(n, upward=True)
         return max(low, self.bounds[0]), min(high, self.bounds[1])
 
+    def margin(self, n: int) -> float:
+        """Half the width of `interval(n)`."""
+        low, high = self.interval(n)
+        return (high - low) / 2
+
+    @property
+    def labellable(self) -> int:
+        return round(self._open_rows)
+
     def labels_for(self, margin: float) -> int | None:
-        """How many labels in all bring half the interval's width down to `margin`. None if every row is too few."""
-        sizes = range(len(self.labels), round(self._open_rows) + 1)
-        index = bisect.bisect_left(sizes, True, key=lambda n: bool(np.ptp(self.interval(n)) <= 2 * margin))
+        """How many labels in all bring the margin down to this. None if every row is too few."""
+        sizes = range(len(self.labels), self.labellable + 1)
+        index = bisect.bisect_left(sizes, True, key=lambda n: self.margin(n) <= margin)
         return sizes[index] if index < len(sizes) else None
 
     @cached_property
@@ -88,7 +97,7 @@ class Correction:
         values, counts = np.unique(self.known, return_counts=True)
         return np.append(self.labels, values) - self.mean, np.append(stands_for, counts) / self.repeats
 
-    def _margin(self, n: int, *, upward: bool) -> float:
+    def _reach(self, n: int, *, upward: bool) -> float:
         """A score interval, as Wilson's is: the variance is that which would hold were the mean at the interval's end.
 
         The variance has two parts, from having only these rows and from having labels on only some of them.

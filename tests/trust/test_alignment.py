@@ -142,3 +142,14 @@ def test_it_stops_at_max_cost(provider, judge):
     with pytest.raises(BudgetSpent, match="Call align again"):
         judge.align(result, max_cost=0.0005)
     assert len(provider.requests) - asked < 10
+
+
+def test_a_judge_of_numbers_with_a_pass_if_aligns_from_a_table_of_traces(provider):
+    provider.reply = lambda request: {
+        "result": 1 if learner(request)["result"] == "no" else 5,
+        "rationale": "Scripted.",
+    }
+    judge = make_judge("stars", "Rate {{ trace }}.", feedback_value_type=int, pass_if=lambda stars: stars > 3)
+    aligned = judge.align(gn.search_traces(run_id=labelled(judge).run_id))
+    assert aligned.alignment.verdict == "better"
+    assert {case["peoples_result"] for case in aligned.precedents} == {"one that passes", "one that fails"}

@@ -62,7 +62,7 @@ def test_the_corrected_rate_appears_as_sampled_labels_arrive(monkeypatch):
     sample = gn.label(comparison, sample=10, seed=0).traces
     give_all(sample[:8], [True] * 8)
     assert "Corrected 100% 95% CI 51% to 100% Scorer alone 0% · 4 of 10 sampled labels" in screens[0].text
-    assert "Corrected 0 pts" in screens[1].text and "Scorer alone +100 points" in screens[1].text
+    assert "Corrected 0 pts" in screens[1].text and "Scorer alone +100 pts" in screens[1].text
     assert "Corrected" in screens[0].view.static_html() and "Corrected" in comparison.to_html()
     assert "People would put grade at about 100%" in Screen(baseline.estimate("grade")).text
     assert "change of about 0 points" in Screen(comparison.estimate("grade")).text

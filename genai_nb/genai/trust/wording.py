@@ -46,7 +46,7 @@ def leaning(judge: Concord) -> str:
     said = []
     if judge.mean_error is not None and judge.bias is not None and judge.mean_error:
         way = "higher" if judge.bias > 0 else "lower"
-        said.append(f"It is off by {judge.mean_error:.3g} on average, and scores {abs(judge.bias):.2g} {way} overall.")
+        said.append(f"It is off by {judge.mean_error:.2g} on average, and scores {abs(judge.bias):.2g} {way} overall.")
     elif judge.classes == [PASS, FAIL] and judge.accuracy != 1:
         strict, lenient = judge.counts.get((PASS, FAIL), 0), judge.counts.get((FAIL, PASS), 0)
         said.append(f"It fails {strict:,} that people pass, and passes {lenient:,} that people fail.")
@@ -113,6 +113,11 @@ def unit(estimate: Estimate) -> str:
     return " points" if estimate.kind == "pass_fail" else ""
 
 
+def suffix(estimate: Estimate) -> str:
+    """What follows a `value` that stands alone."""
+    return " pts" if estimate.is_delta and estimate.kind == "pass_fail" else ""
+
+
 def estimate_headline(estimate: Estimate) -> str:
     mean = value(estimate, estimate.mean)
     if estimate.is_delta:
@@ -129,7 +134,11 @@ def advice(estimate: Estimate) -> str:
     more = estimate.labels_needed(goal)
     target = f"±{_size(estimate, goal)}{unit(estimate)}"
     if more is None:
-        return f"Reaching {target} takes more rows, not only more labels."
+        rest = estimate.correction.labellable - estimate.n_labels
+        if rest <= 0:
+            return "Only more rows can narrow it."
+        best = _size(estimate, estimate.correction.margin(estimate.correction.labellable))
+        return f"Labelling the other {rest:,} would bring it to ±{best}{unit(estimate)}. Past that, add rows."
     return f"About {more:,} more label{'s' * (more != 1)} would bring it to {target}."
 
 
