@@ -22,6 +22,7 @@ def read_excel(path: Path, fit: HeaderFit, sheet: str | None) -> Table:
             names, merged = visible if sheet is None else [sheet], path.suffix.lower() != ".ods"
             chosen = _choose([book.get_sheet_by_name(name, load_merged_cells=merged) for name in names], fit)
             grid = _grid(chosen)
+            _fill_down(grid, chosen.merged_cell_ranges if merged else ())
     except calamine.CalamineError as error:
         raise InvalidInput(f"it cannot be opened as a spreadsheet ({error}). Save it again as .xlsx.") from None
     if path.suffix.lower() in (".xlsx", ".xlsm"):
@@ -43,12 +44,15 @@ def _choose(sheets: list[Any], fit: HeaderFit) -> Any:
 
 
 def _grid(sheet: Any, limit: int | None = None) -> list[list[Any]]:
-    grid = [list(map(_cell, row)) for row in sheet.to_python(skip_empty_area=False, nrows=limit)]
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
-        for row in grid[top + 1 : bottom + 1] if left == right else ():  # one value that stands beside several rows
+    return [list(map(_cell, row)) for row in sheet.to_python(skip_empty_area=False, nrows=limit)]
+
+
+def _fill_down(grid: list[list[Any]], merged_ranges: Any) -> None:
+    """A cell that is merged down several rows belongs to each of them."""
+    for (top, left), (bottom, right) in merged_ranges or ():
+        for row in grid[top + 1 : bottom + 1] if left == right else ():
             if left < len(row):
                 row[left] = grid[top][left]
-    return grid
 
 
 def _cell(value: Any) -> Any:

@@ -27,7 +27,7 @@ _ROW_FIELDS = ("inputs", "outputs", "expectations", "tags")
 def read_text(path: Path, encoding: str) -> str:
     """The file's text, with `\\n` for every kind of line break."""
     try:
-        return path.read_text(encoding).removeprefix("\ufeff")
+        text = path.read_text(encoding).removeprefix("\ufeff")
     except LookupError:
         raise InvalidInput(f"{encoding!r} is not an encoding. Some are 'utf-8', 'utf-16' and 'cp1252'.") from None
     except UnicodeDecodeError as error:
@@ -39,6 +39,11 @@ def read_text(path: Path, encoding: str) -> str:
         ) from None
     except UnicodeError as error:
         raise InvalidInput(f"line 1 is not {encoding} text ({error}). Give read_rows the file's `encoding`.") from None
+    if "\0" in text[:4]:
+        raise InvalidInput(
+            f"line 1 is not {encoding} text (zero bytes). Give read_rows its `encoding`, such as 'utf-16-le'."
+        )
+    return text
 
 
 def read_delimited(text: str, fit: HeaderFit, separator: str | None, usual: str) -> Table:

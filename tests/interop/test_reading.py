@@ -2,6 +2,7 @@ import csv
 import datetime
 import json
 import sys
+import zipfile
 
 import openpyxl
 import pandas as pd
@@ -117,6 +118,7 @@ def test_the_encoding_is_given_and_never_guessed(file, encoding):
         ("a.csv", 'question,expected_facts\n1,"[""a"", "\n', "line 2, column 'expected_facts'.*not valid JSON"),
         ("a.csv", "question,expected_facts\n1,['a' 'b']\n", "line 2, column 'expected_facts'.*not valid JSON"),
         ("a.csv", "question;expectations.n（typed）\nq;0,5\n", "line 2, .*'0,5' is not valid JSON"),
+        ("a.csv", "q\0u\0e\0", "line 1 is not utf-8 text"),
         ("a.csv", "", "it is empty"),
         ("a.jsonl", '{"question": 1}\n{"question": }\n', "line 2, column 14 is not valid JSON"),
         ("a.jsonl", '{"question": 1}\n{"question": 1, "question": 2}', "line 2.*'question' twice"),
@@ -166,6 +168,16 @@ def test_the_sheet_with_the_columns_is_found_below_its_title():
     with pytest.raises(InvalidInput, match="sheets 'Old', 'New' all have"):
         gn.read_rows("b.xlsx", **NAMES)
     assert gn.read_rows("b.xlsx", **NAMES, sheet="New") == ROWS[1:]
+
+
+def test_an_opendocument_sheet_is_read():
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    lines = "".join(f"<table:table-row>{cell.format(text)}</table:table-row>" for text in ("q", "007"))
+    with zipfile.ZipFile("a.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f'<office:body><table:table table:name="a">{lines}</table:table></office:body>')
+    assert gn.read_rows("a.ods", "q") == [{"inputs": {"q": "007"}}]
 
 
 def test_spreadsheet_cells_keep_their_meaning():
