@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sqlite3
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from genai_nb.entities import Trace
@@ -85,6 +86,19 @@ def items(store: Store, session: int, positions: Sequence[int] | None = None) ->
 def load_traces(store: Store, keys: Sequence[int], *, spans: bool = True) -> list[Trace]:
     with store.read() as db:
         return traces.load(db, keys, spans=spans)
+
+
+def file_traces(store: Store, new: Sequence[Trace], experiment_id: str) -> None:
+    """Store them now. The queue would hold them back until the caller's transaction had ended."""
+    writes = [
+        traces.TraceWrite(
+            replace(trace.info, experiment_id=experiment_id),
+            sorted(trace.data.spans, key=lambda span: span.parent_id is not None),
+        )
+        for trace in new
+    ]
+    with store.edit() as db:
+        traces.TraceWrite.apply(db, writes)
 
 
 def keys_of(store: Store, trace_ids: Iterable[str]) -> dict[str, int]:

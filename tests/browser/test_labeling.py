@@ -162,7 +162,7 @@ def test_it_fits_a_phone_and_reads_in_both_themes(nb):
 
 def test_states_are_counted_and_drafts_survive_a_restart(nb):
     nb.python("run(4, 'kept')")
-    code = "gn.label('kept', ['correct', 'expected_response'])"
+    code = "gn.label('kept', ['correct', 'guidelines'])"
     view = start(nb, code)
     nb.keys("1", "a", "Control+Enter", "s", "2", *"half", "Escape", "ArrowRight", "ArrowLeft")
     expect(view.get_by_label("Which items")).to_have_text(re.compile(r"Pending 1\s*Draft 1\s*Done 1\s*Skipped 1"))

@@ -11,7 +11,7 @@ from genai_nb.views.browser import ExperimentBrowser
 from genai_nb.views.labeling.screen import LabelingView
 from tests.labeling.sessions import every_schema, human, run
 from tests.views.samples import HOSTILE, agent_trace, hostile_trace
-from tests.views.screen import Screen
+from tests.views.screen import Screen, words
 
 
 def answer(screen, option=0):
@@ -126,6 +126,18 @@ def test_the_tab_creates_assigns_and_deletes_with_undo():
     screen.undo()
     screen.undo()
     assert "b 0 of 4" in screen.text
+
+
+def test_the_tab_makes_a_session_of_a_dataset_in_the_experiment_on_screen():
+    dataset = gn.create_dataset("cases").merge_records([{"inputs": {"q": str(n)}} for n in range(5)])
+    screen = Screen(ExperimentBrowser(tab="Labeling"))
+    gn.set_experiment("elsewhere")
+    screen.do(screen.view.shown, "edit", session_id="new")
+    (value,) = re.findall(r'value="(dataset:[^"]*)">cases', screen.html)
+    screen.do(screen.view.shown, "create", name="answers", run=value, sample="2", questions=["expected_response"])
+    (session,) = get_labeling_sessions(dataset.experiment_ids[0])
+    assert (session.info.size, session.label_schemas) == (2, ["expected_response"])
+    assert "No response" in words(Screen(session).view.static_html())
 
 
 @pytest.mark.parametrize(

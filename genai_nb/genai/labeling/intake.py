@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from genai_nb.entities import Expectation, Span, Trace, TraceData, TraceInfo, TraceState, keys
@@ -28,11 +27,8 @@ def trace_keys(store: Store, given: Any, experiment_id: str) -> list[int]:
     found = {_id(one): one for one in map(_trace_or_id, given)}
     stored = labeling.keys_of(store, found)
     new = [_copy(one, store) for trace_id, one in found.items() if trace_id not in stored]
-    for trace in new:
-        spans = sorted(trace.data.spans, key=lambda span: span.parent_id is not None)
-        store.enqueue(traces.TraceWrite(replace(trace.info, experiment_id=experiment_id), spans))
     if new:
-        store.flush()
+        labeling.file_traces(store, new, experiment_id)
         stored = labeling.keys_of(store, found)
     return [stored[trace_id] for trace_id in found]
 

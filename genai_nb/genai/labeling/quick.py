@@ -98,9 +98,12 @@ def _rows_of(subject: Any, store: Store) -> tuple[list[EvaluationResult], list[i
         return _both(subject), []
     if isinstance(subject, EvaluationResult):
         return [subject], []
+    home = active_experiment_id()
     if isinstance(subject, EvaluationDataset):
+        if subject.experiment_ids and home not in subject.experiment_ids:
+            home = subject.experiment_ids[0]
         subject = intake.record_traces(store, subject.records)
-    keys = intake.trace_keys(store, subject, active_experiment_id())
+    keys = intake.trace_keys(store, subject, home)
     run_id = label_samples.run_of(store, keys)
     if run_id and (result := EvaluationResult(store, run_id)).evaluation.repeats == 1:
         return [result], []

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from genai_nb import store
 from genai_nb.entities.labeling import Progress, SessionInfo
 from genai_nb.exceptions import InvalidInput
+from genai_nb.genai.datasets.catalog import get_dataset, search_datasets
 from genai_nb.genai.evaluation.result import load_result
 from genai_nb.genai.labeling import catalog, quick
 from genai_nb.genai.labeling.session import LabelingSession
@@ -21,6 +22,8 @@ from genai_nb.views.tabs import Place
 
 PAGE = 8
 RUNS_OFFERED = 50
+DATASET = "dataset:"
+"""Tells a dataset's id from a run's in the form's list of both."""
 
 
 class LabelingTab(View):
@@ -54,6 +57,7 @@ class LabelingTab(View):
         return {
             "page_size": PAGE,
             "runs": labeling.latest_evaluations(self.store, experiment, RUNS_OFFERED) if is_new else [],
+            "datasets": [one.info for one in search_datasets([experiment], max_results=RUNS_OFFERED)] if is_new else [],
             "offered": creating.offered(experiment) if is_new else [],
         }
 
@@ -89,11 +93,15 @@ class LabelingTab(View):
         questions: list[str] | None = None,
         users: str = "",
     ) -> Outcome:
-        """From a run's rows, from its pairs with the run `versus`, or empty."""
+        """From a run's or a dataset's rows, from a run's pairs with the run `versus`, or empty."""
         experiment, size = self.place.experiment_id, whole_number(sample, "The sample") if run else None
         with self.store.write():
             name = creating.free_name(self.store, experiment, name)
-            if run and versus:
+            if run.startswith(DATASET):
+                made = quick.label(
+                    get_dataset(dataset_id=run.removeprefix(DATASET)), questions or None, size, name=name
+                )
+            elif run and versus:
                 made = quick.label_pairs(versus, run, sample=size, name=name)
             elif run:
                 made = quick.label(load_result(run), questions or None, size, name=name)

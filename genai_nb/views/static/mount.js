@@ -31,7 +31,16 @@ export function mount(element, send, noAnswer = NO_ANSWER) {
   const waiting = () => [...pending.values()].some((one) => one.source && !one.late && !(one.source.form && isText(one.source)));
   const writes = (source) => source?.matches("form,[data-write]");
 
+  // Keystrokes made while the last one is on its way travel together: after its reply, or ahead of any other request.
+  let behind = null;
+  function catchUpTyping() {
+    const field = behind;
+    behind = null;
+    if (field?.isConnected) request(field, { [field.name]: field.value });
+  }
+
   function request(source, extra = {}) {
+    catchUpTyping();
     if (writes(source) && pending.has(source.attempt?.id) && !pending.get(source.attempt.id).late) return;
     const args = { ...JSON.parse(source.dataset.args ?? "{}"), ...extra };
     const message = { view: source.closest("[data-view]")?.dataset.view, action: source.dataset.action, args };
@@ -75,6 +84,7 @@ export function mount(element, send, noAnswer = NO_ANSWER) {
     const first = !version;
     const hadFocus = root.contains(document.activeElement);
     if (entry) settle(entry, frame.reply);
+    if (entry?.source === behind) catchUpTyping();
     if (frame.version > version) {
       version = frame.version;
       morph(page, Object.assign(document.createElement("template"), { innerHTML: frame.html }).content);
@@ -173,6 +183,7 @@ export function mount(element, send, noAnswer = NO_ANSWER) {
   function changed({ target: field, isComposing }) {
     if (!field.matches("[data-action]")) return;
     const value = () => (field.name ? { [field.name]: field.type === "checkbox" ? field.checked : field.value } : {});
+    if (field.form && isText(field) && pending.has(field.attempt?.id) && (behind ?? field) === field) return void (behind = field);
     if (!field.matches("[type=search]")) return request(field, value());
     field.typing = true;
     clearTimeout(field.debounce);
