@@ -63,8 +63,13 @@ def refresh(db: sqlite3.Connection, trace: int, run: int, position: int) -> None
         people = labels.get(name, [])
         if people and scorer_info(db, run, scorer).has_pass_if:
             people = [_with_known_outcome(db, score, label) for label in people]
+        else:  # another run's rule says nothing here
+            people = [label._replace(passed=None) for label in people]
         new = combine(own, people) or Cell(APP_ERROR if crashed else SKIPPED)
         new = new._replace(note=new.note or old.note)
+        is_thumb_on_rating = new.value in ("true", "false") and any(type(one.value) in (int, float) for one in own)
+        if is_thumb_on_rating and scorer_info(db, run, scorer).has_pass_if and (rated := combine(own)):
+            new = new._replace(number=rated.number)  # a pass or a fail is no rating, so the mean keeps the scorer's
         if new != old:
             settings = ", ".join(f"{column} = ?" for column in Cell._fields)
             db.execute(
@@ -138,9 +143,7 @@ def as_verdict(value: str, passed: int | None, error: str | None, *identity: Any
 
 
 def _with_known_outcome(db: sqlite3.Connection, score: int, label: Verdict) -> Verdict:
-    """`pass_if` is code, so a later process does not have it; what it made of the same value elsewhere stands in."""
-    if label.passed is not None:
-        return label
+    """What this run's `pass_if` made of the same value. The label may know only another run's rule, or none."""
     known = scalar(
         db, "SELECT passed FROM cells WHERE score = ? AND value = ? AND NOT human", score, dumps(label.value)
     )

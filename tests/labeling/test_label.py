@@ -51,6 +51,13 @@ def test_a_candidate_that_crashes_more_is_not_called_better():
     assert (session.preference.p_value < 0.05, session.preference.verdict) == (True, "unclear")
 
 
+def test_a_thumb_on_a_rating_changes_its_pass_rate_and_not_its_mean():
+    rating = gn.scorer(lambda outputs: 4, name="rating", pass_if=lambda value: value > 3)
+    result = gn.evaluate([{"inputs": {"i": i}, "outputs": "x"} for i in range(2)], [rating])
+    gn.label(result).reviewer().submit(0, {"rating": False})
+    assert result.metrics == {"rating/mean": 4, "rating/pass_rate": 0.5}
+
+
 def test_a_score_whose_true_is_bad_is_not_asked_as_pass_or_fail():
     leaks = gn.scorer(lambda outputs: False, name="leaks", greater_is_better=False)
     asked = gn.label(gn.evaluate([{"inputs": {}, "outputs": "x"}], [leaks])).schemas[0].input
