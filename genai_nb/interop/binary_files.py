@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from genai_nb.exceptions import InvalidInput
-from genai_nb.interop.table import HEADER_WITHIN, HeaderFit, Table, find_header, from_grid, from_records, optional
+from genai_nb.interop.table import HEADER_WITHIN, HeaderFit, Table, find_header, from_grid, from_records
+from genai_nb.runtime.extras import optional
 
 
 def read_excel(path: Path, fit: HeaderFit, sheet: str | None) -> Table:

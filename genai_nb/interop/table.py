@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import importlib
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from types import ModuleType
 from typing import Any
 
-from genai_nb.exceptions import InvalidInput, MlflowException
+from genai_nb.exceptions import InvalidInput
 
 HEADER_WITHIN = 50
 ABSENT: Any = type("Absent", (), {"__repr__": lambda self: "ABSENT"})()
@@ -111,14 +109,6 @@ class Ragged(InvalidInput):
             f"{unit} {number} has {len(cells)} field{'s' * (len(cells) != 1)}, "
             f"but the header has {len(header)} ({', '.join(header)}). {cure}"
         )
-
-
-def optional(module: str, extra: str, purpose: str) -> ModuleType:
-    """A library from one of the extras, or an error that says how to install it."""
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise MlflowException(f'{purpose} needs {module}. Install it with: pip install "genai-nb[{extra}]"') from error
 
 
 def _check_unnamed(header: Sequence[str], body: Sequence[Line], unit: str) -> None:

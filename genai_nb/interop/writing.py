@@ -14,7 +14,8 @@ from genai_nb.entities.ids import new_id
 from genai_nb.exceptions import InvalidInput
 from genai_nb.interop import cells
 from genai_nb.interop.columns import GROUPS, RESULT_SUFFIXES
-from genai_nb.interop.table import ABSENT, optional, tidy
+from genai_nb.interop.table import ABSENT, tidy
+from genai_nb.runtime.extras import optional
 
 Rows = Sequence[Mapping[str, Any]]
 

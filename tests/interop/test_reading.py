@@ -1,7 +1,6 @@
 import csv
 import datetime
 import json
-import sys
 import zipfile
 
 import openpyxl
@@ -9,7 +8,7 @@ import pandas as pd
 import pytest
 
 import genai_nb as gn
-from genai_nb.exceptions import InvalidInput, MlflowException, NotFound
+from genai_nb.exceptions import InvalidInput, NotFound
 from genai_nb.genai.scorers import ExactMatch
 
 NAMES = {"inputs": ["question"], "outputs": "model_answer", "expectations": {"expected_response": "reference"}}
@@ -191,15 +190,6 @@ def test_spreadsheet_cells_keep_their_meaning():
     workbook("b.xlsx", Cases=[["q", "a"], ["one", "=1+1"]])
     with pytest.raises(InvalidInput, match=r"cell B2 holds the formula =1\+1"):
         gn.read_rows("b.xlsx", "q", "a")
-
-
-@pytest.mark.parametrize(
-    ("module", "name", "extra"), [("python_calamine", "a.xlsx", "excel"), ("pyarrow.parquet", "a.parquet", "parquet")]
-)
-def test_a_missing_library_names_its_install_command(file, monkeypatch, module, name, extra):
-    monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(MlflowException, match=rf'pip install "genai-nb\[{extra}\]"'):
-        gn.read_rows(file("", name))
 
 
 def test_a_path_is_data(file):

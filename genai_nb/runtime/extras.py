@@ -1,0 +1,26 @@
+"""Libraries that come with an extra, and what to tell someone who lacks one."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from types import ModuleType
+
+from genai_nb.exceptions import MlflowException
+
+REQUIREMENTS = {
+    "excel": ["python-calamine>=0.12", "xlsxwriter>=3.2"],
+    "parquet": ["pyarrow>=20"],
+    "web": ["starlette>=0.40", "uvicorn>=0.30"],
+}
+
+
+def optional(module: str, extra: str, purpose: str) -> ModuleType:
+    """The module, or an error with a command that installs it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        # The libraries are named, since no index has genai-nb[extra] and the user may not be in a checkout.
+        python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
+        wanted = " ".join(f'"{requirement}"' for requirement in REQUIREMENTS[extra])
+        raise MlflowException(f"{purpose} needs the {extra} extra. Run: {python} -m pip install {wanted}") from error
