@@ -17,7 +17,7 @@ from typing import Any
 
 import orjson
 
-from genai_nb.entities import masking
+from genai_nb.entities import keys, masking
 
 MAX_DEPTH = 100
 MAX_VALUE_BYTES = 200_000_000
@@ -58,16 +58,18 @@ def plain(value: object) -> Any:
 
 def clean_text(value: object) -> str:
     """`value` as a string that is safe to store: masked, and free of lone surrogates."""
-    return masking.mask_text(_valid_unicode(value if isinstance(value, str) else _describe(value, str)))
+    return masking.mask_text(valid_unicode(value if isinstance(value, str) else _describe(value, str)))
 
 
 def clean_strings(pairs: Mapping[Any, Any]) -> dict[str, str]:
     """Tags, metadata or parameters as masked strings. A container becomes JSON, anything else its `str`."""
-    texts = {
-        _valid_unicode(str(key)): snapshot(value) if isinstance(value, dict | list) else clean_text(value)
-        for key, value in pairs.items()
-    }
-    return {key: masking.mask_field(key, text) for key, text in texts.items()}
+    return {valid_unicode(str(key)): _clean_field(str(key), value) for key, value in pairs.items()}
+
+
+def _clean_field(key: str, value: object) -> str:
+    if key in keys.LINKS:
+        return valid_unicode(str(value))
+    return masking.mask_field(key, snapshot(value) if isinstance(value, dict | list) else clean_text(value))
 
 
 def fingerprint(json_text: str) -> int:
@@ -117,7 +119,7 @@ def _simplify(value: Any) -> object:
 def _repair(value: Any, ancestors: set[int]) -> object:
     """The slow path: copy `value`, replacing only the parts that orjson refuses."""
     if isinstance(value, str):
-        return _valid_unicode(value)
+        return valid_unicode(value)
     if isinstance(value, int) and value.bit_length() > 63:
         printable = value.bit_length() < 14_000  # Python refuses to print or read more than 4,300 digits
         return orjson.Fragment(str(int(value))) if printable else f"<an integer of {value.bit_length():,} bits>"
@@ -153,7 +155,7 @@ def _bytes_as_text(data: bytes) -> str:
         return "data:application/octet-stream;base64," + base64.b64encode(data).decode()
 
 
-def _valid_unicode(text: str) -> str:
+def valid_unicode(text: str) -> str:
     return str.encode(text, "utf-8", "backslashreplace").decode()
 
 

@@ -8,7 +8,10 @@ SPAN_OUTPUTS = "mlflow.spanOutputs"
 SPAN_MODEL = "mlflow.llm.model"
 SPAN_USAGE = "mlflow.chat.tokenUsage"
 SPAN_COST = "mlflow.llm.cost"
+SPAN_DESCRIPTION = "mlflow.spanDescription"
+SPAN_LOG_LEVEL = "mlflow.spanLogLevel"
 SPAN_MASKED = "genai_nb.outputsMasked"
+CHUNK_EVENT = "mlflow.chunk.item."  # the name of a stream's event, before its number
 
 # Trace tags and metadata
 TRACE_NAME = "mlflow.traceName"
@@ -47,3 +50,6 @@ RUN_TYPE = "mlflow.runType"
 RUN_PARENT = "mlflow.parentRunId"
 RUN_NOTE = "mlflow.note.content"
 EVALUATION_RUN = "genai_evaluate"
+
+LINKS = frozenset((SOURCE_RUN, MODEL_ID, RUN_PARENT))
+"""Their values are the ids of other records, which masking would cut off."""

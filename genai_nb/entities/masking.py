@@ -16,7 +16,11 @@ _SECRET_NAME = (
 )
 _SECRET_FIELD = re.compile(rf"(?:{_SECRET_NAME})$|^(?:proxy[_-]|http_)?authorization$", re.I)
 # These names also hold ordinary data (a model's token, a dictionary's key), so the value must look random too.
-_DOUBTFUL_FIELD = re.compile(r"(?<!page_)(?<!page)token$|^auth$|(?:openai|anthropic|azure|gemini)_?key$", re.I)
+_TOKEN = r"(?<!page_)(?<!page)(?<!next_)(?<!next)token"
+_DOUBTFUL_FIELD = re.compile(rf"{_TOKEN}$|^auth$|(?:openai|anthropic|azure|gemini)_?key$", re.I)
+_SECRET_HOLDER = re.compile(rf"(?:{_SECRET_NAME})s?$|^auth$", re.I)
+_PASSWORD_FIELD = re.compile(r"pass(?:w|phrase)", re.I)
+_PROSE = re.compile(r"[A-Z][^\s=]*(?: [^\s=]+){2,}")
 _HEADER = re.compile(r"authorization|[a-z]+(?:-[a-z]+)+", re.I)
 _COOKIE_FIELD = re.compile(r"^(?:set-)?cookies?$", re.I)
 _RANDOM_LOOKING = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w.~+/=:-]{12,}", re.A)
@@ -36,24 +40,29 @@ _KEY_SHAPES = {
     }.items()
     for start in starts.split()
 }
+_RANDOM_RUN = r"(?=[\w.~%+/=-]{0,99}\d)(?=[\w.~%+/=-]{0,99}[a-z])[\w.~%+/=-]{12,}"
 # Each pattern runs only on text that holds one of its words. Group 1 is the label, which stays.
 _LABELLED = [
     (words, re.compile(pattern, re.I | re.A))
     for words, pattern in [
-        (("bearer ",), r"(\bbearer )(?=[\w.~+/=-]{0,99}[\d_-])[\w.~+/=-]{8,}"),
+        (("bearer ",), r"(\bbearer )(?=[\w.~+/=-]{0,99}[\d_])[\w.~+/=-]{8,}"),
         (("authorization",), r"""(authorization\\?["']?\s?[:=]\s?\\?["']?(?:basic|bearer|token) )[\w.~+/=-]+"""),
         (("://",), r"(://[^\s/:@]{0,200}:)[^\s/@]{1,200}(?=@)"),
-        (("key=", "token=", "sig=", "ure="), r"([?&](?:key|token|sig|(?:x-amz-)?signature)=)[\w.~%+/=-]{12,}"),
+        (("key=", "token=", "sig=", "ure="), rf"([?&](?:key|token|sig|(?:x-amz-)?signature)=){_RANDOM_RUN}"),
+        (("token=", "token:", "token =", "token'"), rf"""({_TOKEN}'?\s?[:=]\s?["']?){_RANDOM_RUN}"""),
+        (("pwd=",), r"(;\s?pwd=)[^\s;]+"),
         (("private key",), r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----)[\w\s+/=\\]+"),
     ]
 ]
 _SIGN = re.compile(r"""[:=](?=\s?\\?["']?[^\s"'\\=:][^\s"'\\]{5})""")
 _NAME_BEFORE = re.compile(rf"""(?:{_SECRET_NAME})\\?["']?\s?$""", re.I)
 # A quoted value, or an unquoted one with a digit: `api_key=settings.key` is code, and stays.
-_VALUE_AFTER = re.compile(r"""\s?(?:\\?["']([^\s"'\\]{6,})(?=\\?["'])|(?=[\w.~%+/-]{0,99}\d)([\w.~%+/=-]{8,}))""", re.A)
+_VALUE_AFTER = re.compile(
+    r"""\s?(?:\\?["']([^\s"'\\]{6,})(?=\\?["'])|(?=[\w.~%+/@!#$^-]{0,99}\d)([\w.~%+/=@!#$^-]{8,}))""", re.A
+)
 _NAME_WORDS = ("key", "token", "secret", "passw", "passp", "credential")
 
-_WORDS = (*_NAME_WORDS, "auth", "cookie", "bearer", "://", "sig=", "ure=")
+_WORDS = (*_NAME_WORDS, "auth", "cookie", "bearer", "://", "sig=", "ure=", "pwd=")
 # A credential is a long run of these characters. Turning them all into one makes such a run a plain substring.
 _TOKEN_CHARACTERS = (string.ascii_letters + string.digits + "_-.~+/=:%").encode()
 _TO_RUNS = bytes.maketrans(_TOKEN_CHARACTERS, b"x" * len(_TOKEN_CHARACTERS))
@@ -70,6 +79,10 @@ def set_user_mask(function: Callable[[str], str] | None) -> None:
     """Pass every string that is about to be stored through `function` as well."""
     global _user_mask
     _user_mask = function
+
+
+def has_user_mask() -> bool:
+    return _user_mask is not None
 
 
 def remember(secret: str) -> None:
@@ -97,6 +110,8 @@ def mask(value: Any) -> Any:
     if isinstance(value, dict):
         # Fields first, so that a secret is already known when a sibling quotes it.
         fields = {key: mask_field(key, item) for key, item in value.items()}
+        if "value" in fields and isinstance(name := fields.get("name"), str) and _HEADER.fullmatch(name):
+            fields["value"] = mask_field(name, fields["value"])  # a header as a record
         return {_mask_credentials(key): mask(item) for key, item in fields.items()}
     if isinstance(value, list):
         if len(value) == 2 and isinstance(value[0], str) and _HEADER.fullmatch(value[0]):
@@ -107,16 +122,37 @@ def mask(value: Any) -> Any:
 
 def mask_field(name: str, value: Any) -> Any:
     """`MASK` if a field of this name holds a credential, else the value."""
-    if not isinstance(value, str) or not value or len(name) > 100:
+    if not value or len(name) > 100:
         return value
+    if isinstance(value, dict | list):
+        return _mask_random_parts(value) if _SECRET_HOLDER.search(name) else value
+    if not isinstance(value, str):
+        return MASK if type(value) is int and value > 999 and _SECRET_FIELD.search(name) else value
     if (
-        _SECRET_FIELD.search(name)
+        (_SECRET_FIELD.search(name) and not _is_prose(name, value))
         or (_DOUBTFUL_FIELD.search(name) and _RANDOM_LOOKING.fullmatch(value))
         or (_COOKIE_FIELD.match(name) and "=" in value)
     ):
         remember(value.rpartition(" ")[2])
         return MASK
     return value
+
+
+def _mask_random_parts(value: Any) -> Any:
+    """Under a name such as `api_keys` there may also be user names, or a schema that describes the field."""
+    if isinstance(value, dict):
+        # Named fields are left to `mask`, which remembers them.
+        return {key: item if _SECRET_FIELD.search(key) else _mask_random_parts(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_mask_random_parts(item) for item in value]
+    return MASK if isinstance(value, str) and _RANDOM_LOOKING.fullmatch(value) else value
+
+
+def _is_prose(name: str, value: str) -> bool:
+    """A doctor's `credentials`, or the help text for `forgot_password`. A passphrase is rarely a whole sentence."""
+    if not _PROSE.fullmatch(value) or any(map(_RANDOM_LOOKING.fullmatch, value.split())):
+        return False
+    return value.endswith((".", "?")) or not _PASSWORD_FIELD.search(name)
 
 
 def mask_text(text: str) -> str:

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from typing import Any, NamedTuple
 
 from genai_nb.entities import Assessment, AssessmentError, AssessmentSource, Expectation, Feedback, keys
-from genai_nb.entities.encoding import clean_text, loads, snapshot
+from genai_nb.entities.encoding import clean_text, loads, snapshot, valid_unicode
 from genai_nb.entities.ids import new_id
 from genai_nb.store.sql import insert_many
 
@@ -39,7 +39,7 @@ def sealed(assessment: Assessment, passed: bool | None = None) -> Sealed:
     return Sealed(
         assessment.assessment_id or new_id("a-"),
         assessment.kind,
-        clean_text(assessment.name),
+        valid_unicode(assessment.name),
         "valid" if assessment.valid else "overridden",
         assessment.source.source_type,
         assessment.source.source_id,

@@ -25,6 +25,16 @@ def nothing_remembered(monkeypatch):
         {"headers": [("Authorization", SECRET)]},
         {"clientSecret": SECRET},
         {"token": SECRET},
+        {"api_keys": [SECRET]},
+        {"secrets": {"search": {"value": SECRET}}},
+        {"credentials": {"user": "ada", "password": SECRET}},
+        {"auth": ("ada", SECRET)},
+        {"headers": [{"name": "Authorization", "value": SECRET}]},
+        {"secret": f"My key is {SECRET}"},
+        f"Client(token='{SECRET}')",
+        f"DATABRICKS_TOKEN={SECRET}",
+        f"Server=db;Uid=ada;Pwd={SECRET};",
+        f"password=P@{SECRET}!",
         {"Cookie": f"session={SECRET}"},
         f"postgres://admin:{SECRET}@db/prod",
         f"https://example.org/v1?key={SECRET}&q=1",
@@ -52,11 +62,18 @@ def test_credentials_are_masked(value):
         "How do I reset my password? The secret is patience. The bearer of bad news.",
         "client = OpenAI(api_key=os.environ['KEY'])",
         "task-runner-with-a-very-long-name-2024 and https://example.org:8080/a@b",
+        {"credentials": "MD, PhD from Oxford", "forgot_password": "Click the link on the login page."},
+        {"password": {"type": "string", "minLength": 8}, "next_token": "CiAKGjBpNDd2Nmp2Zml2"},
+        "The standard-bearer long-standing policy is at https://example.org/wiki?key=introduction-to-python",
         "scikit is sk-learn-for-short-in-many-places",
     ],
 )
 def test_ordinary_data_is_left_alone(value):
     assert plain(value) == value
+
+
+def test_a_passphrase_and_a_numeric_password_are_masked():
+    assert set(plain({"passphrase": "Correct horse battery staple", "password": 80417}).values()) == {masking.MASK}
 
 
 def test_base64_is_left_whole():
