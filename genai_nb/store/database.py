@@ -77,12 +77,11 @@ class Store:
 
     def enqueue(self, write: Write) -> None:
         """Store `write` within a tenth of a second, and before any later read. This never raises."""
-        if len(self._queue) >= MAX_QUEUED:
-            if self.failure:
-                return
+        if len(self._queue) >= MAX_QUEUED and not self.failure:
             self._drain()  # the caller outruns the disk, so it waits rather than piling up memory
-        self._queue.append(write)
-        if not self._writer_due:
+        if not self.failure or len(self._queue) < MAX_QUEUED:
+            self._queue.append(write)
+        if not self._writer_due:  # even for a write that was dropped, or nothing would notice that the disk is back
             self._start_writer()
 
     def flush(self) -> None:
@@ -136,7 +135,7 @@ class Store:
             try:
                 db.execute(begin)
                 yield db
-                db.execute("COMMIT")
+                db.commit()
             finally:
                 if db.in_transaction:
                     db.rollback()
@@ -198,6 +197,7 @@ class Store:
             with self._transaction("BEGIN IMMEDIATE") as db:
                 for kind in sorted(groups, key=lambda kind: kind.order):
                     kind.apply(db, groups[kind])
+                _commit_once(db, batch)
         except StoreError:
             raise
         except Exception as error:
@@ -208,7 +208,18 @@ class Store:
                 self._commit(batch[:half])
                 del batch[:half]
                 self._commit(batch)
+            batch.clear()
+
+
+def _commit_once(db: sqlite3.Connection, batch: list[Write]) -> None:
+    """An interrupt that comes during a commit is raised just after it, and must not get the batch written again."""
+    try:
+        db.commit()
         batch.clear()
+    except KeyboardInterrupt:
+        if not db.in_transaction:
+            batch.clear()
+        raise
 
 
 # SQLite's locks do not survive a fork, so no connection is open across one.

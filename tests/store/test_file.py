@@ -13,7 +13,7 @@ from sqlite_utils.migrations import Migrations
 import genai_nb as gn
 from genai_nb import store
 from genai_nb.exceptions import InvalidInput, StoreError
-from genai_nb.store import opening, schema
+from genai_nb.store import database, opening, schema
 from tests import processes
 
 echo = gn.trace(lambda x: x)
@@ -119,6 +119,43 @@ def test_a_full_disk_costs_one_warning_and_no_call_and_loses_nothing_once_there_
     assert [record.message.split(".")[0] for record in caplog.records] == ["Traces are not being stored"]
     db.execute("PRAGMA max_page_count = 1000000")
     assert len(gn.search_traces()) == 3
+
+
+def test_storing_starts_again_by_itself_after_the_queue_has_overflowed(fresh_store, monkeypatch):
+    monkeypatch.setattr(database, "MAX_QUEUED", 1)
+    with fresh_store.read() as db:
+        db.execute("PRAGMA max_page_count = 1")
+    echo("x" * 100_000)
+    processes.wait_until(lambda: fresh_store.failure and not fresh_store._writer_due)
+    db.execute("PRAGMA max_page_count = 1000000")
+    echo("dropped")
+    processes.wait_until(lambda: not fresh_store.failure, seconds=30)
+    echo("kept")
+    assert [len(text) for text in gn.search_traces()["response"]] == [4, 100_000]
+
+
+def test_an_interrupt_during_a_commit_writes_nothing_twice(fresh_store):
+    class Interrupted(sqlite3.Connection):
+        def commit(self):
+            super().commit()
+            raise KeyboardInterrupt
+
+    class Note:
+        order = 0
+
+        @staticmethod
+        def apply(db, batch):
+            db.execute("INSERT INTO experiments (name, created_ms) VALUES (random(), 0)")
+
+    gn.search_experiments()
+    with fresh_store._lock:
+        fresh_store.close()
+        fresh_store._db = sqlite3.connect(fresh_store.path, isolation_level=None, factory=Interrupted)
+        fresh_store.enqueue(Note())
+        with pytest.raises(KeyboardInterrupt):
+            fresh_store.flush()
+        fresh_store._disconnect()
+    assert len(gn.search_experiments()) == 2
 
 
 def test_an_unusable_store_does_not_break_the_app(tmp_path, monkeypatch):
