@@ -50,6 +50,9 @@ class Sql(NamedTuple):
     parameters: Sequence[Any] = ()
 
 
+Merge = Callable[[list[Sql]], list[Sql]]
+
+
 class Comparison(NamedTuple):
     """One `key operator value`. The operator is one of = != < <= > >= LIKE ILIKE RLIKE IN and IS NOT NULL."""
 
@@ -104,13 +107,21 @@ def case_blind_glob(text: str, *, wildcards: bool = False) -> str:
     return "".join(map(either_case, text))
 
 
+def as_number(column: str) -> str:
+    """SQL for the number that a text column holds. A word is NULL, where a plain CAST would make it 0."""
+    return f"(SELECT CAST(text AS REAL) FROM (SELECT {column} AS text) WHERE text GLOB '[-+.0-9]*')"
+
+
 def join(operator: str, parts: Sequence[Sql]) -> Sql:
     text = f" {operator} ".join(part.text for part in parts)
     return Sql(f"({text})" if len(parts) > 1 else text or "1", [value for part in parts for value in part.parameters])
 
 
-def compile_filter(text: str | None, translate: Callable[[Comparison], Sql]) -> Sql:
-    """The condition for a filter string. `translate` knows the keys of one kind of record."""
+def compile_filter(text: str | None, translate: Callable[[Comparison], Sql], merge: Merge = list) -> Sql:
+    """The condition for a filter string.
+
+    `translate` knows the keys of one kind of record, and `merge` may combine the conditions that an AND joins.
+    """
     if text is not None and not isinstance(text, str):
         raise InvalidInput(f"A filter must be a string, not {text!r}. {_EXAMPLE}")
     if not text or text.isspace():
@@ -120,7 +131,7 @@ def compile_filter(text: str | None, translate: Callable[[Comparison], Sql]) -> 
     tree = _parse(text)
     if sum(node.data in ("comparison", "membership", "nullness") for node in tree.iter_subtrees()) > MAX_COMPARISONS:
         raise InvalidInput(f"The filter has more than {MAX_COMPARISONS} comparisons. Use IN (...) for a long list.")
-    return _compile(tree, translate, 0)
+    return _compile(tree, translate, merge, 0)
 
 
 def parse_order(clause: str) -> tuple[list[str], str]:
@@ -154,16 +165,16 @@ def _parse(text: str) -> Any:
         raise InvalidInput(f"Cannot read the filter: {where}. {_EXAMPLE}") from None
 
 
-def _compile(node: Any, translate: Callable[[Comparison], Sql], depth: int) -> Sql:
+def _compile(node: Any, translate: Callable[[Comparison], Sql], merge: Merge, depth: int) -> Sql:
     while node.data in ("any", "all") and len(node.children) == 1:
         node = node.children[0]
     if depth > MAX_NESTING:
         raise InvalidInput(f"The filter is nested more than {MAX_NESTING} levels deep.")
     if node.data in ("any", "all"):
-        parts = [_compile(child, translate, depth + 1) for child in node.children]
-        return join("OR" if node.data == "any" else "AND", parts)
+        parts = [_compile(child, translate, merge, depth + 1) for child in node.children]
+        return join("OR", parts) if node.data == "any" else join("AND", merge(parts))
     if node.data == "negation":
-        return _negate(_compile(node.children[0], translate, depth + 1))
+        return _negate(_compile(node.children[0], translate, merge, depth + 1))
     key, *rest = node.children
     if node.data == "nullness":
         present = translate(Comparison(split_key(key), "IS NOT NULL", []))

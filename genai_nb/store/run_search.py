@@ -9,7 +9,7 @@ from genai_nb.entities.encoding import dumps
 from genai_nb.exceptions import InvalidInput
 from genai_nb.store import runs
 from genai_nb.store.database import Store
-from genai_nb.store.filters import Comparison, Sql, compile_filter, parse_order
+from genai_nb.store.filters import Comparison, Sql, as_number, compile_filter, parse_order
 from genai_nb.store.sql import IN_LIST
 
 _KINDS = {
@@ -63,7 +63,7 @@ def _translate(comparison: Comparison, column: Sql, numeric: bool) -> Sql:
     if numeric:
         test = comparison.on_number(column.text)
     elif comparison.values and all(type(value) in (int, float) for value in comparison.values):
-        test = comparison.on_number(f"CAST({column.text} AS REAL)")
+        test = comparison.on_number(as_number(column.text))
     else:
         test = comparison.on_text(column.text)
     return Sql(test.text, [*column.parameters, *test.parameters])

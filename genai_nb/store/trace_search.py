@@ -9,7 +9,7 @@ from genai_nb.entities.encoding import dumps
 from genai_nb.exceptions import InvalidInput
 from genai_nb.store import traces
 from genai_nb.store.database import Store
-from genai_nb.store.filters import Comparison, Sql, compile_filter, join, parse_order
+from genai_nb.store.filters import Comparison, Sql, as_number, compile_filter, join, parse_order
 
 _END = "(t.start_ms + t.duration_ms)"
 _NUMBERS = {
@@ -52,7 +52,7 @@ def search(
 
 
 def matching(filter_string: str | None) -> Sql:
-    return compile_filter(filter_string, _translate)
+    return compile_filter(filter_string, _translate, _on_one_span)
 
 
 def in_experiments(experiment_ids: Sequence[str]) -> Sql:
@@ -116,7 +116,8 @@ def _on_trace(comparison: Comparison, name: str) -> Sql:
     if name in _TEXTS:
         return comparison.on_text(_TEXTS[name])
     if name == "text":
-        return _in_content(comparison, _SPAN_CONTENT)
+        found = _OnSpan.where(_in_content(comparison._replace(negated=False), _SPAN_CONTENT))
+        return Sql(f"NOT {found.text}" if comparison.negated else found.text, found.parameters)
     if name == "prompt":
         return _on_prompts(comparison)
     if name == "run_id":
@@ -148,9 +149,8 @@ def _on_field(comparison: Comparison, kind: str, name: str) -> Sql:
         return comparison.on_text("t.name")
     if (kind, name) == ("metadata", keys.SOURCE_RUN):
         return comparison.on_text("(SELECT run_id FROM runs WHERE id = t.run)")
-    ordered = comparison.operator in ("<", "<=", ">", ">=") and not isinstance(comparison.values[0], str)
-    if ordered:
-        test = comparison.on_number("iif(value GLOB '[-+.0-9]*', CAST(value AS REAL), NULL)")
+    if comparison.operator in ("<", "<=", ">", ">=") and not isinstance(comparison.values[0], str):
+        test = comparison.on_number(as_number("value"))
     else:
         test = _either_case_of_bools(comparison).on_text("value")
     text = f"t.id IN (SELECT trace FROM trace_fields WHERE kind = ? AND key = ? AND {test.text})"
@@ -159,32 +159,47 @@ def _on_field(comparison: Comparison, kind: str, name: str) -> Sql:
 
 def _on_spans(comparison: Comparison, name: str) -> Sql:
     if name in _SPAN_TEXTS:
-        return _any_span((_upper(comparison) if name == "status" else comparison).on_text(_SPAN_TEXTS[name]))
+        return _OnSpan.where((_upper(comparison) if name == "status" else comparison).on_text(_SPAN_TEXTS[name]))
     if name in ("content", "inputs", "outputs"):
-        return _in_content(comparison, _SPAN_CONTENT if name == "content" else [f"s.{name}"])
+        return _OnSpan.where(_in_content(comparison, _SPAN_CONTENT if name == "content" else [f"s.{name}"]))
     group, _, attribute = name.partition(".")
     if group != "attributes" or not attribute:
         raise _unknown(comparison)
     if attribute in _SPAN_ATTRIBUTES:
-        return _in_content(comparison, [_SPAN_ATTRIBUTES[attribute]])
+        return _OnSpan.where(_in_content(comparison, [_SPAN_ATTRIBUTES[attribute]]))
     if comparison.values and not isinstance(comparison.values[0], str):
         test = comparison.on_number("iif(j.type = 'text', NULL, j.value)")
     else:
         test = comparison.on_text("iif(j.type IN ('true', 'false'), j.type, CAST(j.value AS TEXT))")
     text = f"EXISTS (SELECT 1 FROM json_each(s.attributes) j WHERE j.key = ? AND {test.text})"
-    return _any_span(Sql(text, [attribute, *test.parameters]))
+    return _OnSpan.where(Sql(text, [attribute, *test.parameters]))
 
 
 def _in_content(comparison: Comparison, columns: Sequence[str]) -> Sql:
     positive = comparison._replace(negated=False)
     if comparison.operator in ("LIKE", "ILIKE"):  # the content is JSON, in which quotes and line breaks are escaped
         positive = positive._replace(values=[dumps(str(comparison.values[0]))[1:-1]])
-    found = _any_span(join("OR", [positive.on_text(column) for column in columns]))
-    return found._replace(text=f"NOT {found.text}") if comparison.negated else found
+    found = join("OR", [positive.on_text(column) for column in columns])
+    return found._replace(text=f"({found.text}) IS NOT 1") if comparison.negated else found
 
 
-def _any_span(test: Sql) -> Sql:
-    return Sql(f"EXISTS (SELECT 1 FROM spans s WHERE s.trace = t.id AND {test.text})", test.parameters)
+class _OnSpan(Sql):
+    """The condition that some span of the trace passes `test`, in which the table is `s`."""
+
+    test: Sql
+
+    @classmethod
+    def where(cls, test: Sql) -> _OnSpan:
+        found = cls(f"EXISTS (SELECT 1 FROM spans s WHERE s.trace = t.id AND {test.text})", test.parameters)
+        found.test = test
+        return found
+
+
+def _on_one_span(parts: list[Sql]) -> list[Sql]:
+    """As in MLflow, `span.name = 'search' AND span.status = 'ERROR'` asks for one span of which both are true."""
+    tests = [part.test for part in parts if isinstance(part, _OnSpan)]
+    others = [part for part in parts if not isinstance(part, _OnSpan)]
+    return [*others, _OnSpan.where(join("AND", tests))] if tests else others
 
 
 def _on_assessments(comparison: Comparison, kind: str, name: str) -> Sql:
@@ -192,9 +207,10 @@ def _on_assessments(comparison: Comparison, kind: str, name: str) -> Sql:
         test = comparison.on_number(_VALUE_AS_NUMBER)
     else:
         test = _either_case_of_bools(comparison).on_text(_VALUE_AS_TEXT)
+    has_value = "" if comparison.operator == "IS NOT NULL" else "AND a.value != 'null'"
     text = (
         "EXISTS (SELECT 1 FROM assessments a WHERE a.trace = t.id AND a.kind = ? AND a.name = ?"
-        f" AND a.status = 'valid' AND a.value != 'null' AND {test.text})"
+        f" AND a.status = 'valid' {has_value} AND {test.text})"
     )
     return Sql(text, [kind, name, *test.parameters])
 

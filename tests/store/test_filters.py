@@ -65,6 +65,10 @@ def names(filter_string, **options):
         ("metadata.`mlflow.trace.session` = 's-c'", "c"),
         ("span.type = 'TOOL' AND span.name = 'tool'", "ba"),
         ("span.status = 'ERROR'", "c"),
+        ("span.name = 'a' AND tags.env = 'prod' AND span.type = 'TOOL'", ""),
+        ("span.name = 'a' AND trace.text LIKE '%Small%' AND NOT span.status = 'ERROR'", "a"),
+        ("span.name = 'tool' AND span.outputs NOT LIKE '%soon%'", "b"),
+        ("trace.text NOT LIKE '%Small%'", "c"),
         ("span.attributes.model LIKE 'Small%' AND span.attributes.depth > 1", "ba"),
         ("feedback.ok = 'true'", "a"),
         ("feedback.ok = 'True'", "a"),
@@ -166,3 +170,15 @@ def test_order_and_limit(traces):
     assert names("", order_by=["tags.env DESC"]) == "abc"
     with pytest.raises(InvalidInput, match="Cannot order"):
         names("", order_by=["1; DROP TABLE traces"])
+
+
+def test_feedback_that_holds_an_error_is_there_but_equals_nothing(traces):
+    gn.log_feedback(trace_id=gn.get_last_active_trace_id(), name="tone", error=ValueError("down"))
+    assert (names("feedback.tone IS NOT NULL"), names("feedback.tone != 'no'")) == ("cb", "b")
+
+
+def test_a_parameter_that_is_a_word_is_no_number():
+    for value in ("auto", 0, 0.5):
+        with gn.start_run():
+            gn.log_param("temperature", value)
+    assert gn.search_runs(filter_string="params.temperature < 1")["params.temperature"].tolist() == ["0.5", "0"]
