@@ -8,13 +8,17 @@ from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 from genai_nb.entities import Trace
-from genai_nb.entities.encoding import dumps, loads, snapshot
+from genai_nb.entities.encoding import dumps, loads
 from genai_nb.entities.scores import Cell, Evaluation, ScorerInfo
 from genai_nb.exceptions import NotFound
 from genai_nb.store import cells, runs, traces
 from genai_nb.store.database import Store
 from genai_nb.store.sql import IN_LIST, scalar
 from genai_nb.store.summaries import CRASHED_ROWS, SHOWN
+
+_PAID = "coalesce(usage, cost) NOT NULL"
+_PAID_SPARES = "SELECT value FROM evaluations, json_each(details, '$.paid_spares') WHERE run = ?1"
+"""The calls that a resume made again, whose first try the run has paid for all the same."""
 
 
 class RowKey(NamedTuple):
@@ -54,7 +58,7 @@ def save(store: Store, run_id: str, size: int, repeats: int, details: Mapping[st
 
 def update_details(store: Store, run: int, details: Mapping[str, Any]) -> None:
     with store.write() as db:
-        merged = loads(scalar(db, "SELECT details FROM evaluations WHERE run = ?", run)) | loads(snapshot(details))
+        merged = loads(scalar(db, "SELECT details FROM evaluations WHERE run = ?", run)) | dict(details)
         db.execute("UPDATE evaluations SET details = ? WHERE run = ?", (dumps(merged), run))
 
 
@@ -75,11 +79,10 @@ def save_scorers(store: Store, run: int, scorers: Iterable[ScorerInfo]) -> None:
 def release_spare_traces(store: Store, run: int, name: str) -> None:
     """After a resume, the app's calls that are no row's any more (crashed or cut short) leave the run, but are kept."""
     with store.write() as db:
-        db.execute(
-            "UPDATE traces SET run = NULL WHERE run = ?1 AND name = ?2"
-            " AND NOT EXISTS (SELECT 1 FROM run_rows WHERE trace = traces.id AND run = ?1)",
-            (run, name),
-        )
+        spare = "run = ?1 AND name = ?2 AND NOT EXISTS (SELECT 1 FROM run_rows WHERE trace = traces.id AND run = ?1)"
+        paid = db.execute(f"{_PAID_SPARES} UNION SELECT id FROM traces WHERE {spare} AND {_PAID}", (run, name))
+        update_details(store, run, {"paid_spares": [key for (key,) in paid]})
+        db.execute(f"UPDATE traces SET run = NULL WHERE {spare}", (run, name))
 
 
 def find(store: Store, run_id: str) -> Evaluation | None:
@@ -129,6 +132,16 @@ def score_owners(store: Store, run: int) -> dict[str, str]:
         return dict(db.execute("SELECT name, scorer FROM run_scores WHERE run = ?", [run]))
 
 
+def scorers_of(store: Store, trace_id: str, name: str) -> list[tuple[int, str]]:
+    """The runs that hold a trace and have a score of this name, newest first, each with that score's scorer."""
+    with store.read() as db:
+        return db.execute(
+            "SELECT s.run, scorer FROM traces t JOIN run_rows r ON r.trace = t.id JOIN run_scores s ON s.run = r.run"
+            " WHERE trace_id = ? AND s.name = ? ORDER BY s.run DESC",
+            (str(trace_id), name),
+        ).fetchall()
+
+
 def trace_metadata(store: Store, run: int, key: str) -> list[tuple[int, str | None]]:
     """Each finished position, with the value that its trace has for a metadata key."""
     with store.read() as db:
@@ -152,7 +165,7 @@ def app_usage(store: Store, run: int) -> dict[str, Any]:
         calls, priced, input_tokens, output_tokens, cost = db.execute(
             "SELECT count(*), count(cost), sum(json_extract(usage, '$.input_tokens')),"
             " sum(json_extract(usage, '$.output_tokens')), sum(json_extract(cost, '$.total_cost'))"
-            " FROM run_rows r JOIN traces t ON t.id = r.trace WHERE r.run = ? AND coalesce(usage, cost) NOT NULL",
+            f" FROM traces WHERE id IN (SELECT trace FROM run_rows WHERE run = ?1 UNION {_PAID_SPARES}) AND {_PAID}",
             [run],
         ).fetchone()
     known_cost = cost if priced == calls else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Callable
 from typing import Any
 
 from genai_nb import store
@@ -11,9 +12,9 @@ from genai_nb.entities.assessment import DEFAULT_NAME
 from genai_nb.entities.encoding import plain
 from genai_nb.entities.ids import new_id
 from genai_nb.exceptions import InvalidInput
-from genai_nb.store import assessments
+from genai_nb.store import assessments, evaluations
 from genai_nb.store.assessment_rows import Sealed, sealed
-from genai_nb.tracing.recording import NO_TRACE_ID, checkpoint
+from genai_nb.tracing.recording import checkpoint, is_unrecorded
 
 
 def log_feedback(
@@ -53,8 +54,8 @@ def log_expectation(
 
 def log_assessment(trace_id: str, assessment: Assessment) -> Assessment:
     """Store a `Feedback` or an `Expectation` on a trace, and return the stored one."""
-    item = _seal(assessment)
-    if trace_id == NO_TRACE_ID:  # tracing is off, which must not break the app
+    item = _seal(trace_id, assessment)
+    if is_unrecorded(trace_id):
         return assessment
     checkpoint(trace_id)
     return assessments.add(store.current(), trace_id, item)
@@ -90,7 +91,7 @@ def update_assessment(trace_id: str, assessment_id: str, assessment: Assessment)
         assessment = Feedback(
             name, assessment.value, assessment.error, metadata=assessment.metadata, rationale=assessment.rationale
         )
-    return assessments.update(store.current(), trace_id, assessment_id, _seal(assessment))
+    return assessments.update(store.current(), trace_id, assessment_id, _seal(trace_id, assessment))
 
 
 def get_assessment(trace_id: str, assessment_id: str) -> Assessment:
@@ -113,15 +114,22 @@ def get_assessment_history(trace_id: str, name: str | None = None) -> list[Asses
     return assessments.history(store.current(), trace_id, name)
 
 
-def _seal(assessment: Assessment) -> Sealed:
+def _seal(trace_id: str, assessment: Assessment) -> Sealed:
     if not isinstance(assessment, Feedback | Expectation):
         raise InvalidInput(f"An assessment must be a Feedback or an Expectation, not {assessment!r}.")
     value = plain(assessment.value)
     if value is None and isinstance(assessment, Expectation):
         raise InvalidInput(f"The expectation {assessment.name!r} needs a value; {assessment.value!r} is not one.")
     passed = None
-    pass_if = store.current().memo.get(("pass_if", assessment.name))
-    if pass_if and isinstance(assessment, Feedback) and not isinstance(value, bool):
+    is_graded = isinstance(assessment, Feedback) and not isinstance(value, bool)
+    if is_graded and (pass_if := _pass_if(trace_id, assessment.name)):
         with contextlib.suppress(Exception):  # a label that the rule cannot read is still worth keeping
             passed = bool(pass_if(value))
     return sealed(assessment, passed)._replace(assessment_id=new_id("a-"))
+
+
+def _pass_if(trace_id: str, name: str) -> Callable[[Any], bool] | None:
+    """The rule of the newest run that scores this trace under this name, if this process has its scorer."""
+    of = store.current()
+    scorers = (of.memo.get(("scorer", run, scorer)) for run, scorer in evaluations.scorers_of(of, trace_id, name))
+    return next((scorer.pass_if for scorer in scorers if scorer and scorer.pass_if), None)

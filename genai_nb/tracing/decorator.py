@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import functools
 import inspect
+import logging
 import random
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar, overload
 
-from genai_nb.entities import LiveSpan, SpanType
+from genai_nb.entities import LiveSpan, SpanType, keys
+from genai_nb.entities.assessment import without_none
 from genai_nb.entities.encoding import clean_text, snapshot
 from genai_nb.exceptions import InvalidInput
 from genai_nb.tracing.recording import RecordedSpan, current_span, open_span
@@ -52,6 +54,11 @@ def trace(  # type: ignore[misc]
     attributes: Mapping[str, Any] | None = None,
     output_reducer: Reducer | None = None,
     sampling_ratio_override: float | None = None,
+    *,
+    description: str | None = None,
+    log_level: int | str | None = None,
+    links: None = None,
+    trace_destination: None = None,
 ) -> Any:
     """Record each call of a function, method, coroutine or generator as a span, with its arguments and result.
 
@@ -60,7 +67,12 @@ def trace(  # type: ignore[misc]
 
     A generator's span lasts until the stream ends, and `output_reducer` folds the list of its items into one output.
     With `sampling_ratio_override=0.1`, a tenth of the traces that would start at this function are recorded.
+    `description` and `log_level` are kept as attributes of the span.
     """
+    if links or trace_destination:
+        raise InvalidInput("genai_nb has no `links` or `trace_destination`. Use set_experiment to say where traces go.")
+    level = logging.getLevelNamesMapping().get(str(log_level).upper(), log_level)
+    attributes = without_none({keys.SPAN_DESCRIPTION: description, keys.SPAN_LOG_LEVEL: level}) | dict(attributes or {})
 
     def decorate(function: Any) -> Any:
         if isinstance(function, classmethod | staticmethod):

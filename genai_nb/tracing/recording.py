@@ -82,6 +82,8 @@ class Recording:
 
     def add_late(self, span: Span) -> None:
         """A span that outlived its root, such as a stream still being read."""
+        if span.token_usage or span.model_name:  # if this call has no price, the cost so far is no longer the whole
+            self.info.trace_metadata.pop(keys.TRACE_COST, None)
         self._add_up_usage()
         totals = {key: self.info.trace_metadata[key] for key in _TOTALS if key in self.info.trace_metadata}
         self.store.enqueue(TraceWrite(replace(self.info, tags={}, trace_metadata=totals), [self.spans[0], span]))
@@ -157,6 +159,11 @@ def unrecorded(name: str, span_type: str) -> LiveSpan:
     return LiveSpan(NO_TRACE_ID, "0" * 16, None, name, span_type, time_ns())
 
 
+def is_unrecorded(trace_id: str | None) -> bool:
+    """Whether this is what an app gets for its trace's id while tracing is off, which must not break it."""
+    return trace_id == NO_TRACE_ID or (trace_id is None and not is_enabled())
+
+
 def checkpoint(trace_id: str) -> None:
     if isinstance(trace_id, str) and (recording := in_progress.get(trace_id)):
         recording.checkpoint()
@@ -190,6 +197,7 @@ def _processed(span: Span) -> Span:
             span.status = replace(span.status, description="")
     if span.outputs_json != before:
         span.own_attributes[keys.SPAN_MASKED] = True
+        span.events = [event for event in span.events if not event.name.startswith(keys.CHUNK_EVENT)]
     return span
 
 

@@ -53,7 +53,9 @@ def start_span_no_context(
 
 
 def get_current_active_span() -> LiveSpan | None:
-    """The innermost open span, or None outside a trace."""
+    """The innermost open span, or None outside a trace. While tracing is off, a span that is never stored."""
+    if not is_enabled():
+        return unrecorded("span", SpanType.UNKNOWN)
     span = current_span.get()
     return None if span is None or span.end_time_ns else span
 

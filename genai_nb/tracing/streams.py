@@ -7,11 +7,12 @@ import sys
 from collections.abc import AsyncGenerator, Callable, Generator, Iterator
 from typing import Any
 
-from genai_nb.entities import LiveSpan, SpanEvent
-from genai_nb.entities.encoding import snapshot
+from genai_nb.entities import LiveSpan, SpanEvent, keys
+from genai_nb.entities.encoding import MAX_VALUE_BYTES, dumps, snapshot
 from genai_nb.tracing.recording import RecordedSpan, current_span, warn_once
 
 MAX_CHUNK_EVENTS = 10_000
+_ITEM_OVERHEAD = 60  # the bytes that Python needs for a string in a list, beside its text
 
 Reducer = Callable[[list[Any]], Any]
 
@@ -24,8 +25,11 @@ class Stream:
         self._innermost: LiveSpan | None = span
         self._items: list[Any] = []
         self._texts: list[str] = []
+        self._room = MAX_VALUE_BYTES
         if isinstance(span, RecordedSpan):
             span.finish_early = self.finish
+        else:
+            self._reducer, self._room = None, -1
 
     @contextlib.contextmanager
     def resumed(self) -> Iterator[None]:
@@ -39,11 +43,16 @@ class Stream:
             current_span.set(consumers)
 
     def record(self, item: Any) -> None:
-        if self._span.end_time_ns:
+        if self._span.end_time_ns or self._room < 0:
             return
         text = snapshot(item)
+        self._room -= len(text) + _ITEM_OVERHEAD
+        if self._room < 0:  # an endless stream must not fill the app's memory
+            self._texts.append(dumps("<the further items are over the limit for one value>"))
+            self._reducer, self._items = None, []
+            return
         if len(self._texts) < MAX_CHUNK_EVENTS:
-            name = f"mlflow.chunk.item.{len(self._texts)}"
+            name = f"{keys.CHUNK_EVENT}{len(self._texts)}"
             self._span.add_event(SpanEvent(name, attributes={"mlflow.chunk.value": text}))
         self._texts.append(text)
         if self._reducer:

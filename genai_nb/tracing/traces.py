@@ -13,7 +13,7 @@ from genai_nb.exceptions import InvalidInput
 from genai_nb.store import runs, trace_search, traces
 from genai_nb.store.filters import Sql
 from genai_nb.tracing.frames import traces_frame
-from genai_nb.tracing.recording import checkpoint, in_progress
+from genai_nb.tracing.recording import checkpoint, in_progress, is_unrecorded
 from genai_nb.tracking.experiments import experiments_to_search
 from genai_nb.tracking.models import stored_id
 from genai_nb.tracking.search import as_list, checked_limit
@@ -84,6 +84,8 @@ def search_sessions(
 
 def set_trace_tag(trace_id: str, key: str, value: Any) -> None:
     """Tag a trace. The value becomes a string."""
+    if is_unrecorded(trace_id):
+        return
     tags = clean_strings({key: value})
     checkpoint(trace_id)
     traces.set_tags(store.current(), [trace_id], tags)
@@ -93,6 +95,8 @@ def set_trace_tag(trace_id: str, key: str, value: Any) -> None:
 
 def delete_trace_tag(trace_id: str, key: str) -> None:
     """Remove a tag from a trace."""
+    if is_unrecorded(trace_id):
+        return
     checkpoint(trace_id)
     traces.set_tags(store.current(), [trace_id], {key: None})
     if recording := in_progress.get(trace_id):

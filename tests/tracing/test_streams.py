@@ -3,6 +3,8 @@ import asyncio
 import pytest
 
 import genai_nb as gn
+from genai_nb.tracing import streams
+from tests import processes
 from tests.tracing.test_trace import last, leaf, tree
 
 
@@ -84,3 +86,25 @@ def test_nested_async_streams_that_are_left_early_nest_and_are_stored(lingers, c
     assert root.events[-1].timestamp <= child.end_time_ns <= root.end_time_ns
     assert not caplog.records
     assert cleaned or not lingers
+
+
+def test_an_endless_stream_is_recorded_only_up_to_the_limit_of_one_value(monkeypatch):
+    monkeypatch.setattr(streams, "MAX_VALUE_BYTES", 2500)
+
+    @gn.trace
+    def pages():
+        yield from ["x" * 1000] * 50
+
+    assert len(list(pages())) == 50
+    assert last().outputs == ["x" * 1000] * 2 + ["<the further items are over the limit for one value>"]
+
+
+def test_outputs_that_a_span_processor_removes_do_not_stay_in_the_events():
+    @gn.trace
+    def stream():
+        yield "ada@example.org"
+
+    with gn.tracing.configure(span_processors=[lambda span: span.set_outputs("hidden")]):
+        list(stream())
+    assert last().outputs == "hidden"
+    assert b"ada@" not in processes.stored_bytes()

@@ -291,3 +291,35 @@ def test_a_large_image_in_a_long_trace_is_stored_whole_and_listed_by_its_preview
     assert (last().inputs["image"], len(last().data.spans)) == (image, 130)
     (listed,) = gn.search_traces(return_type="list", include_spans=False)
     assert len(listed.to_json()) < 2000
+
+
+def test_an_app_that_talks_to_its_trace_also_works_when_it_is_not_recorded():
+    @gn.trace(sampling_ratio_override=0)
+    def app():
+        span = gn.get_current_active_span()
+        span.set_attribute("step", 1)
+        gn.set_trace_tag(span.trace_id, "channel", "web")
+        gn.log_feedback(trace_id=gn.get_active_trace_id(), value=True)
+        return "answer"
+
+    assert app() == "answer"
+    assert gn.search_traces().empty
+
+
+def test_mlflows_rarer_options_are_kept_or_refused_by_name():
+    gn.trace(lambda: 1, description="One.", log_level="DEBUG", links=None, trace_destination=None)()
+    assert last().data.root.own_attributes == {"mlflow.spanDescription": "One.", "mlflow.spanLogLevel": 10}
+    with pytest.raises(gn.MlflowException, match="set_experiment"):
+        gn.trace(trace_destination="1")
+
+
+def test_a_late_call_without_a_price_makes_the_cost_unknown():
+    usage = {"mlflow.chat.tokenUsage": {"total_tokens": 5}}
+    with gn.start_span() as root:
+        gn.start_span_no_context("paid", parent_span=root).end(
+            attributes=usage | {"mlflow.llm.cost": {"total_cost": 1}}
+        )
+        late = gn.start_span_no_context("late", parent_span=root)
+    assert last().info.cost == {"total_cost": 1}
+    late.end(attributes=usage)
+    assert (last().info.token_usage, last().info.cost) == ({"total_tokens": 10}, None)
