@@ -127,6 +127,8 @@ class Column:
     def numbers(self) -> Floats:
         """What aggregations see: every value separately. With a `pass_if`, the scorer's own numbers."""
         values = (self["number"] if self.scorer.has_pass_if else self.grades).copy()
+        if self.scorer.has_pass_if and self.scorer.value_range and self.worst is not None:
+            values[self.in_state(APP_ERROR)] = self.scorer.value_range[self.scorer.greater_is_better is False]
         values[list(self.several)] = np.nan
         return np.concatenate([values[~np.isnan(values)], *self.several.values()])
 

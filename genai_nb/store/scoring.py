@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import sqlite3
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, ClassVar
 
 from genai_nb.entities.encoding import dumps, loads, plain
-from genai_nb.entities.scores import PENDING, SKIPPED, Cell
+from genai_nb.entities.scores import PENDING, SKIPPED, Cell, ScorerInfo
 from genai_nb.store import assessment_rows, cells, traces
 from genai_nb.store.assessment_rows import Sealed
 from genai_nb.store.sql import IN_LIST, insert_many, scalar, trace_keys
@@ -91,20 +91,19 @@ class ScoreWrite:
 
 
 @dataclass(slots=True)
-class ExpectationsRead:
-    """The expectations that a scorer has been seen to read so far."""
+class ScorerWrite:
+    """What a scorer has read and spent so far, which a killed run must not forget."""
 
     order: ClassVar[int] = 1
     run: int
-    scorer: str
-    names: list[str]
+    info: ScorerInfo
 
     @staticmethod
-    def apply(db: sqlite3.Connection, batch: Sequence[ExpectationsRead]) -> None:
+    def apply(db: sqlite3.Connection, batch: Sequence[ScorerWrite]) -> None:
+        latest = {(write.run, write.info.name): write.info for write in batch}
         db.executemany(
-            "UPDATE run_scorers SET settings = json_set(settings, '$.expectations_read', json(?))"
-            " WHERE run = ? AND name = ?",
-            [(dumps(write.names), write.run, write.scorer) for write in batch],
+            "UPDATE run_scorers SET settings = ? WHERE run = ? AND name = ?",
+            [(dumps(asdict(info)), *scorer) for scorer, info in latest.items()],
         )
 
 

@@ -171,3 +171,15 @@ def test_repeats_are_one_unit_and_flaky_rows_are_counted():
     score = result.scores["exact"]
     assert (score.mean, score.n, score.scored, score.flaky, len(result.result_df)) == (7 / 8, 2, 8, 1, 8)
     assert score.low < returning(*[True] * 7, False).scores["s"].low
+
+
+def test_a_crashed_row_is_the_worst_value_of_a_range_also_beside_a_pass_if():
+    stars = gn.scorer(lambda outputs: 5, name="s", pass_if=lambda value: value >= 4, value_range=(1, 5))
+    result = gn.evaluate(questions(2), [stars], predict_fn=crashes_on_even)
+    assert result.metrics == {"s/mean": 3.0, "s/pass_rate": 0.5, "predict_error_count": 1}
+
+
+def test_a_threshold_on_words_that_a_pass_if_reads_is_on_their_pass_rate():
+    settings = {"pass_if": lambda value: value == "good"}
+    assert returning("good", "poor", quality_criteria="s >= 0.5", **settings).passed
+    assert returning("good", "poor", quality_criteria="s >= 0.6", **settings).reason.startswith("s/mean is 0.5")

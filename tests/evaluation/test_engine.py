@@ -1,5 +1,6 @@
 import asyncio
 import functools
+import re
 import signal
 import sys
 import threading
@@ -261,3 +262,34 @@ def test_a_conversation_is_scored_once_with_its_turns_in_order():
     result = gn.evaluate(questions(5), [scorer, exact], predict_fn=app)
     assert result.result_df["s/value"].tolist() == ["02", "13", None, None, None]
     assert result.complete
+
+
+class Ticker:
+    """An async iterator that is no generator, as an SDK's stream is."""
+
+    def __init__(self, *items):
+        self.items = list(items)
+
+    def __aiter__(self):
+        return self
+
+    async def __anext__(self):
+        if not self.items:
+            raise StopAsyncIteration
+        return self.items.pop(0)
+
+
+@pytest.mark.parametrize("app", [lambda i: map(str.upper, "ab"), lambda i: Ticker("A", "B")])
+def test_any_iterator_that_the_app_returns_is_read_to_its_end(app):
+    assert gn.evaluate(questions(1), [], predict_fn=app).traces[0].outputs == "AB"
+
+
+def test_the_users_mask_spares_our_own_records_and_what_it_changed_is_not_rescored():
+    model = gn.set_active_model(name="app")
+    top_1 = gn.scorer(func=lambda outputs: float(outputs.endswith("1")), name="top_1")
+    data = [{"inputs": {}, "outputs": text} for text in ("room 1", "no room")]
+    with gn.tracing.configure(mask=lambda text: re.sub(r"\d", "#", text)):
+        result = gn.evaluate(data, [top_1], quality_criteria="top_1 >= 0.5")
+    assert (result.metrics, result.reason) == ({"top_1/mean": 0.5}, "")
+    assert gn.search_traces(model_id=model.model_id)["response"].tolist() == ["no room", "room #"]
+    assert counts(result.rescore([top_1]), "top_1") == (1, 0, 1, 0)

@@ -161,3 +161,24 @@ def test_a_rescore_with_a_changed_scorer_that_is_cut_short_leaves_the_rest_stale
     assert (result.scores["s"].stale, result.status, result.passed) == (2, "FINISHED", False)
     stops.clear()
     assert (result.rescore().metrics, result.scores["s"].stale) == ({"s/mean": 0}, 0)
+
+
+def test_a_label_passes_by_the_rule_of_its_own_run():
+    lenient = returning(1, 5, pass_if=lambda value: value >= 3)
+    strict = returning(1, 5, pass_if=lambda value: value >= 5)
+    for result in (lenient, strict):
+        label(result, 0, "s", 4)
+    assert (lenient.metrics["s/pass_rate"], strict.metrics["s/pass_rate"]) == (1.0, 0.5)
+
+
+def test_a_pass_if_also_reads_labels_under_the_names_of_its_feedback():
+    result = returning(Feedback("stars", 1), pass_if=lambda value: value >= 3)
+    label(result, 0, "stars", 4)
+    assert result.metrics == {"stars/mean": 4.0, "stars/pass_rate": 1.0}
+
+
+def test_feedback_that_is_no_score_of_the_run_has_its_columns_too():
+    first = gn.evaluate(answered(0, 5), [exact])
+    label(first, 1, "tone", "curt")
+    frame = gn.evaluate(first, []).result_df
+    assert frame["tone/value"].tolist() == [None, "curt"]

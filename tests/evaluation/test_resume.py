@@ -1,3 +1,4 @@
+import functools
 import random
 import threading
 from collections import Counter
@@ -6,6 +7,7 @@ import pytest
 
 import genai_nb as gn
 from genai_nb.exceptions import InvalidInput, NotFound, StopRun
+from genai_nb.genai.scorers import Safety
 from tests import processes
 from tests.evaluation.cases import counts, exact, label, questions
 
@@ -161,3 +163,71 @@ def test_a_run_killed_outright_resumes_to_the_same_summary(tmp_path):
     assert sorted([*again, *stored]) == sorted((what, i) for what in ("app", "s") for i in range(600))
     assert (result.status, result.metrics, counts(result)) == ("FINISHED", {"s/mean": 1 / 3}, (600, 0, 0, 0))
     assert len(gn.search_traces(run_id=result.run_id)) == 600
+
+
+LEAST = 1
+
+
+def enough(outputs, more=0):
+    return outputs >= LEAST + more
+
+
+def test_a_scorer_has_changed_when_a_constant_or_an_argument_that_it_reads_has(monkeypatch):
+    def resumed(function):
+        return gn.evaluate(questions(4), [gn.scorer(function)], lambda i: i, resume=run).metrics["enough/mean"]
+
+    run = gn.evaluate(questions(4), [gn.scorer(enough)], lambda i: i)
+    monkeypatch.setitem(globals(), "LEAST", 2)
+    assert resumed(enough) == 0.5
+    assert [resumed(functools.partial(enough, more=more)) for more in (1, 2)] == [0.25, 0.0]
+
+
+def test_a_verdict_that_counts_as_an_error_is_asked_for_again():
+    replies = ["yes", "maybe", "no"]
+    fickle = gn.scorer(lambda outputs: replies.pop(0), name="s")
+    result = gn.evaluate(questions(2), [fickle], lambda i: i)
+    assert counts(result) == (1, 1, 0, 0)
+    assert counts(gn.evaluate(questions(2), [fickle], lambda i: i, resume=result)) == (2, 0, 0, 0)
+
+
+def test_a_row_that_is_tried_again_keeps_its_edited_expectation():
+    data = questions(1)
+    result = gn.evaluate(data, [exact], lambda i: 1 // 0)
+    gn.log_expectation(trace_id=result.traces[0].trace_id, name="expected_response", value=7)
+    gn.evaluate(data, [exact], lambda i: 1 // 0, resume=result)
+    assert gn.evaluate(data, [exact], lambda i: 7, resume=result).metrics == {"exact/mean": 1.0}
+    assert data == questions(1)
+
+
+def test_a_try_that_was_paid_for_and_crashed_stays_in_the_cost():
+    def app(i):
+        gn.get_current_active_span().set_attribute("mlflow.llm.cost", {"total_cost": 1.0})
+        raise ValueError("unreadable reply")
+
+    result = gn.evaluate(questions(1), [], app, max_cost=3)
+    costs = [gn.evaluate(questions(1), [], app, max_cost=3, resume=result).cost for _ in range(2)]
+    assert costs == [2.0, 3.0]
+
+
+def test_a_budget_stops_at_once_an_app_whose_model_has_no_price():
+    calls = []
+
+    def app(i):
+        calls.append(i)
+        usage = {"input_tokens": 5, "output_tokens": 5}
+        gn.get_current_active_span().set_attributes({"mlflow.llm.model": "mine", "mlflow.chat.tokenUsage": usage})
+
+    with pytest.raises(StopRun, match=r"price for mine is unknown.*set_price"):
+        gn.evaluate(questions(20), [], app, max_cost=1, max_workers=1)
+    assert calls == [0]
+
+
+def test_what_the_judges_have_spent_is_stored_while_the_run_goes_on(provider):
+    go_on = threading.Event()
+    job = gn.start_evaluation(questions(2), [Safety()], lambda i: i == 0 or go_on.wait(120), max_workers=1)
+    try:
+        processes.wait_until(lambda: job.progress.done)
+        assert job.partial.spending()["safety"]["calls"] == 1
+    finally:
+        go_on.set()
+        job.result()

@@ -90,6 +90,8 @@ def _unmet(result: EvaluationResult, criterion: Criterion, score: ScoreSummary, 
     value = score.metrics.get(key)
     if value is None and aggregation in AGGREGATIONS:
         value = summaries.column(result.store, result.evaluation.key, score.name).aggregate(aggregation)
+    if value is None and aggregation == "mean":  # words that a `pass_if` reads have no mean but their pass rate
+        value = score.mean
     if value is None:
         yield f"{key} has no value, and must be {criterion.operator} {criterion.threshold:g}."
     # Rounded, so that a mean of 0.7999999999999999 meets ">= 0.8".

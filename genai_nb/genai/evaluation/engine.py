@@ -23,7 +23,7 @@ from genai_nb.llm.scope import Budget, CallScope, Stopped
 from genai_nb.runtime.loops import Home, current_home
 from genai_nb.runtime.threads import follow_into_threads
 from genai_nb.store.assessment_rows import Sealed
-from genai_nb.store.scoring import ExpectationsRead, RowWrite, ScoreWrite
+from genai_nb.store.scoring import RowWrite, ScorerWrite, ScoreWrite
 from genai_nb.tracing.recording import current_span
 from genai_nb.tracing.settings import Scope, current_scope
 from genai_nb.tracking.runs import ActiveRun, inherited_run
@@ -69,7 +69,7 @@ class Engine:
         self.done = self.errors = 0
         self._per_row = [scoring for scoring in scorings if not scoring.per_session]
         self._shows_trace = any("trace" in scoring.parameters for scoring in scorings)
-        self._names_read = {scoring.name: len(scoring.expectations_read) for scoring in scorings}
+        self._written = {scoring.name: (len(scoring.expectations_read), scoring.spent) for scoring in scorings}
         self._fatal_streak = 0
         self._app_context, self._scorer_context = self._contexts()
         follow_into_threads()
@@ -133,6 +133,9 @@ class Engine:
         self._fatal_streak = self._fatal_streak + 1 if answer.fatal else 0
         if self._fatal_streak >= FATAL_IN_A_ROW:
             self.stop(StopRun(f"The app cannot reach its model. {answer.fatal}"))
+        if answer.unpriced:
+            cure = "Give it in US dollars per million tokens with genai_nb.set_price, or leave out max_cost."
+            self.stop(StopRun(f"max_cost cannot be kept: the app's price for {answer.unpriced} is unknown. {cure}"))
         if answer.error is None:
             return self.score(case, self._per_row)
         case.failed = True
@@ -147,9 +150,9 @@ class Engine:
             self._count(case)
 
     def _write(self, case: Case, scoring: Scoring, outcome: Outcome) -> None:
-        if len(scoring.expectations_read) != self._names_read[scoring.name]:
-            self._names_read[scoring.name] = len(scoring.expectations_read)
-            self.store.enqueue(ExpectationsRead(self.key, scoring.name, scoring.info().expectations_read or []))
+        if (so_far := (len(scoring.expectations_read), scoring.spent)) != self._written[scoring.name]:
+            self._written[scoring.name] = so_far
+            self.store.enqueue(ScorerWrite(self.key, scoring.info()))
         subject = case.subject
         self.store.enqueue(
             ScoreWrite(

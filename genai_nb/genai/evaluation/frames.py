@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -44,6 +45,7 @@ def rows_frame(run_id: str, names: Sequence[str], rows: Sequence[StoredRow]) -> 
     for name in dict.fromkeys(name for row in rows for name in row.expectations):
         label = f"expectations/{name}" if name in names else name
         columns[f"{label}/value"] = [row.expectations.get(name) for row in rows]
+    columns |= {label: values for label, values in _other_feedback(names, rows).items() if label not in columns}
     shown = {label: pd.Series(values, dtype=_dtype(values)) for label, values in columns.items()}
     traces = traces_frame([row.trace for row in rows])
     return pd.concat([traces.iloc[:, :1], pd.DataFrame(shown, index=traces.index), traces.iloc[:, 1:]], axis=1)
@@ -79,6 +81,19 @@ def _score_columns(run_id: str, names: Sequence[str], rows: Sequence[StoredRow])
         for label, values in columns.items()
         if label.endswith("/value") or any(value is not None for value in values)
     }
+
+
+def _other_feedback(names: Sequence[str], rows: Sequence[StoredRow]) -> dict[str, list[Any]]:
+    """The latest feedback of each name that no run gave, such as people's labels or what came with the traces."""
+    columns: dict[str, list[Any]] = defaultdict(lambda: [None] * len(rows))
+    for index, row in enumerate(rows):
+        for item in row.trace.search_assessments(type="feedback"):
+            if item.name not in names and item.run_id is None:
+                columns[f"{item.name}/value"][index] = item.value
+                for part, text in (("rationale", item.rationale), ("error_message", item.error_message)):
+                    if text:
+                        columns[f"{item.name}/{part}"][index] = text
+    return columns
 
 
 def as_text(result: EvaluationResult) -> str:

@@ -83,6 +83,7 @@ def plan(request: Request) -> EvaluationJob:
         settings.budget.spent = EvaluationResult(store, run.run_id).known_cost()
 
     redone = {position for position, error in finished.items() if error is not None and app}
+    resuming.keep_edited_expectations(store, key, rows, redone, settings.repeats)
     due = [p for p in range(size) if p not in finished or p in redone]
     phases: list[Iterator[Task]] = [
         itertools.chain(stored.row_tasks(engine, rescored), _answers(engine, rows, due, redone))
@@ -117,7 +118,6 @@ def register(store: Store, run: int, scorings: Sequence[Scoring]) -> None:
     evaluations.save_scorers(store, run, [scoring.info() for scoring in scorings])
     for scoring in scorings:
         store.memo["scorer", run, scoring.name] = scoring.scorer
-        store.memo["pass_if", scoring.name] = scoring.scorer.pass_if
         summaries.remember_aggregations(store, run, scoring.name, scoring.own_aggregations)
 
 

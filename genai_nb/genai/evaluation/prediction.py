@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import io
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from genai_nb.entities import SpanStatus, SpanStatusCode, SpanType, Trace, keys, usage
+from genai_nb.entities import SpanStatus, SpanStatusCode, SpanType, Trace, keys, masking, usage
 from genai_nb.entities.content import shorten
-from genai_nb.entities.encoding import snapshot
+from genai_nb.entities.encoding import dumps, loads, snapshot
 from genai_nb.exceptions import InvalidInput, StopRun
 from genai_nb.genai.evaluation.data import Row
 from genai_nb.genai.evaluation.values import own_copy
@@ -35,6 +36,8 @@ class Answer:
     error: str | None = None
     fatal: str | None = None
     """Set when the error is one that every further call would meet too."""
+    unpriced: str | None = None
+    """In a run with a budget: the model that the app called, if its price is unknown."""
 
 
 def written_down(row: Row) -> Answer:
@@ -45,7 +48,7 @@ def written_down(row: Row) -> Answer:
     if row.error:
         root.status = SpanStatus(SpanStatusCode.ERROR, row.error)
     else:
-        root.outputs_json = snapshot(row.outputs)
+        _set_outputs(root, row.outputs)
     root.end()
     return Answer(root.recording.to_trace(), row.outputs, row.error)
 
@@ -83,7 +86,7 @@ class App:
             with PacedCall(self._pace, stopped) as call:
                 answer = self._answer(row, stopped, call)
             if budget:
-                budget.charge((answer.trace.info.cost or {}).get("total_cost", 0.0))
+                _charge(budget, answer)
         return answer
 
     def _signature(self) -> inspect.Signature:
@@ -122,21 +125,37 @@ class App:
             root.record_exception(error)
             root.end()
             return Answer(root.recording.to_trace(), None, shorten(root.status.description, 1000), fatal_cause(error))
-        root.outputs_json = snapshot(outputs)
+        _set_outputs(root, outputs)
         root.end()
         return Answer(root.recording.to_trace(), outputs)
 
     def _call(self, row: Row) -> Any:
         result = resolve(self._traced.function(**own_copy(row.inputs)))
-        if inspect.isgenerator(result):
+        if isinstance(result, Iterator) and not isinstance(result, io.IOBase):
             return self._fold(list(result))
-        return self._fold(resolve(_collect(result))) if inspect.isasyncgen(result) else result
+        return self._fold(resolve(_collect(result))) if isinstance(result, AsyncIterator) else result
 
     def _fold(self, items: list[Any]) -> Any:
         """A streamed answer as one value: by the app's `output_reducer`, else as joined text, else as the list."""
         if self._traced.output_reducer:
             return self._traced.output_reducer(items)
         return "".join(items) if all(isinstance(item, str) for item in items) else items
+
+
+def _charge(budget: Budget, answer: Answer) -> None:
+    info = answer.trace.info
+    if info.cost or not info.token_usage:
+        budget.charge((info.cost or {}).get("total_cost", 0.0))
+    else:
+        models = (span.model_name for span in answer.trace.data.spans if span.model_name and not span.llm_cost)
+        answer.unpriced = next(models, "its model")
+
+
+def _set_outputs(root: RecordedSpan, outputs: Any) -> None:
+    """The user's own mask leaves no marker in the text, so the span says when it is no longer the app's answer."""
+    root.outputs_json = snapshot(outputs)
+    if masking.has_user_mask() and loads(root.outputs_json) != loads(dumps(outputs)):
+        root.own_attributes[keys.SPAN_MASKED] = True
 
 
 def _carry_cost(refused: RecordedSpan, root: RecordedSpan) -> None:

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from genai_nb.entities.encoding import plain
 from genai_nb.entities.scores import Evaluation
 from genai_nb.exceptions import InvalidInput
 from genai_nb.genai.evaluation import stored
@@ -67,6 +68,17 @@ def align(store: Store, earlier: Evaluation, rows: list[Row]) -> dict[int, str |
     rest = iter(sorted((row for group in spare.values() for row in group), key=lambda row: row.index))
     rows[:] = [placed.get(index) or next(rest) for index in range(len(rows))]
     return {key.position: key.error for key in finished}
+
+
+def keep_edited_expectations(store: Store, run: int, rows: Sequence[Row], redone: set[int], repeats: int) -> None:
+    """A row that is tried again gets a new trace, which takes over the expectations that the old one has now."""
+    for old in evaluations.rows(store, run, sorted(redone), spans=False) if redone else ():
+        row = rows[old.position // repeats]
+        given = row.expectations  # the real values, where the store has only their JSON
+        row.expectations = {
+            name: given[name] if name in given and plain(given[name]) == value else value
+            for name, value in old.expectations.items()
+        }
 
 
 def unscored(

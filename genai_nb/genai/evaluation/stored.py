@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from genai_nb.entities import keys
 from genai_nb.entities.masking import MASK
-from genai_nb.entities.scores import APP_ERROR, ERROR, PENDING
+from genai_nb.entities.scores import APP_ERROR, PENDING
 from genai_nb.genai.evaluation.engine import Case, Engine
 from genai_nb.genai.evaluation.scoring import Scoring, Subject
 from genai_nb.genai.evaluation.workers import Task
@@ -30,7 +30,7 @@ def lacking(store: Store, run: int, scorer: str, *, stale_only: bool = False) ->
     for name, owner in evaluations.score_owners(store, run).items():
         if owner == scorer:
             column = summaries.column(store, run, name)
-            unfinished = column.in_state(PENDING) | column.in_state(ERROR) | column.in_state(APP_ERROR)
+            unfinished = column.in_state(PENDING) | column.errors | column.in_state(APP_ERROR)
             stale = column["stale"] > 0
             found.update((stale if stale_only else stale | unfinished).nonzero()[0].tolist())
     return found

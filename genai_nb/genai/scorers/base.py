@@ -165,10 +165,10 @@ class FunctionScorer(Scorer):
 
 
 @overload
-def scorer(func: Callable[..., Any], /, **settings: Any) -> Scorer: ...
+def scorer(func: Callable[..., Any], **settings: Any) -> Scorer: ...
 @overload
 def scorer(**settings: Any) -> Callable[[Callable[..., Any]], Scorer]: ...
-def scorer(func: Callable[..., Any] | None = None, /, **settings: Any) -> Any:
+def scorer(func: Callable[..., Any] | None = None, **settings: Any) -> Any:
     """Make a scorer of a sync or async function that takes any of `inputs`, `outputs`, `expectations` and `trace`.
 
         @scorer
@@ -256,15 +256,24 @@ def _setting(value: Any) -> Any:
 
 
 def _code_digest(function: Callable[..., Any]) -> str | None:
-    """A hash of a function's source and of the plain values it closes over. The source itself is never stored."""
-    with contextlib.suppress(OSError, TypeError, ValueError, SyntaxError):
-        inner = inspect.unwrap(function)
-        # A variable that the function assigns to is its state, such as a counter, and not one of its settings.
-        assigned = {step.argval for step in dis.get_instructions(inner) if step.opname == "STORE_DEREF"}
-        closed_over = inspect.getclosurevars(inner).nonlocals.items()
-        constants = [value for name, value in closed_over if name not in assigned and type(value) in (int, float, str)]
-        return hashlib.sha256(f"{inspect.getsource(function).strip()}{constants}".encode()).hexdigest()[:12]
+    """A hash of a function's source and of the plain values that it is set up with. Neither is stored."""
+    with contextlib.suppress(OSError, TypeError, ValueError, SyntaxError, AttributeError):
+        inner = inspect.unwrap(function.func if isinstance(function, functools.partial) else function)
+        defaults = {name: parameter.default for name, parameter in inspect.signature(function).parameters.items()}
+        values = (_outer_variables(inner) | defaults).items()
+        # Masked, so that a new API key does not make it another test.
+        constants = plain({name: value for name, value in values if type(value) in (int, float, str)})
+        return hashlib.sha256(f"{inspect.getsource(inner).strip()}{constants}".encode()).hexdigest()[:12]
     return None
+
+
+def _outer_variables(function: Callable[..., Any]) -> dict[str, Any]:
+    """The closure's and the notebook's variables that it reads. One that it assigns to is state, such as a counter."""
+    steps = list(dis.get_instructions(function))
+    assigned = {step.argval for step in steps if step.opname in ("STORE_DEREF", "STORE_GLOBAL")}
+    read = {step.argval: function.__globals__.get(step.argval) for step in steps if step.opname == "LOAD_GLOBAL"}
+    variables = read | dict(inspect.getclosurevars(function).nonlocals)
+    return {name: value for name, value in variables.items() if name not in assigned}
 
 
 def _explain(problem: Any) -> str:
