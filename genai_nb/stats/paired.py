@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from genai_nb.stats.intervals import Floats, mean_interval
+from genai_nb.stats.intervals import Floats, mean_interval, wilson
 
 Indexes = NDArray[np.int64]
 Method = Literal["mcnemar_exact", "permutation_exact", "paired_t"]
@@ -48,7 +48,7 @@ def paired_test(differences: Floats) -> Test:
     """
     moved = differences[differences != 0]
     sizes = np.abs(moved)
-    if not len(moved) or sizes.min() == sizes.max():
+    if not len(moved) or _all_alike(sizes):
         return Test(mcnemar(int((moved < 0).sum()), int((moved > 0).sum())), "mcnemar_exact")
     if len(moved) > MAX_ENUMERATED:
         return Test(t_test(differences), "paired_t")
@@ -66,7 +66,7 @@ def t_test(differences: Floats) -> float:
 
 def effect_size(differences: Floats) -> float:
     """Cohen's d_z: the mean difference in standard deviations. NaN when the differences have no spread."""
-    if differences.min() == differences.max():
+    if _all_alike(differences):
         return math.nan
     return float(differences.mean() / differences.std(ddof=1))
 
@@ -93,11 +93,16 @@ def number_interval(differences: Floats, scale: float, confidence: float = 0.95)
     """Student's t interval for a mean difference. `scale` is how far a row might move, for when none is seen to.
 
     When most rows did not move, the few that did say little about the spread, and t is too narrow. Such a score
-    behaves like a rate, and is treated as one whose step is the typical move.
+    behaves like a rate, and is treated as one whose step is the typical move. When all moved alike, the rows not
+    seen may move as far the other way, so that one or two rows never rule out zero.
     """
     moved = differences[differences != 0]
     if 2 * len(moved) <= len(differences):
         return _padded_interval(differences, math.sqrt(np.mean(moved**2)) if len(moved) else scale, confidence)
+    if _all_alike(differences):
+        mean = float(differences.mean())
+        margin = 2 * abs(mean) * wilson(0, len(differences), confidence)[1]
+        return mean - margin, mean + margin
     return mean_interval(differences, confidence=confidence)
 
 
@@ -108,6 +113,11 @@ def holm(p_values: Sequence[float]) -> list[float]:
     adjusted = np.empty(len(values))
     adjusted[order] = np.minimum(np.maximum.accumulate(values[order] * np.arange(len(values), 0, -1)), 1)
     return adjusted.tolist()
+
+
+def _all_alike(values: Floats) -> bool:
+    """Equal but for rounding, as 0.3 - 0.2 and 0.8 - 0.7 are."""
+    return bool(np.ptp(values) <= 1e-9 * np.abs(values).max())
 
 
 def _padded_interval(differences: Floats, step: float, confidence: float) -> tuple[float, float]:

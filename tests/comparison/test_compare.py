@@ -162,6 +162,8 @@ def test_slices_come_worst_first():
     assert list(found.n) == [3, 3] and (found.low < found.delta).all()
     with pytest.raises(InvalidInput, match=r"tags\.topic"):
         comparison.slices("topics")
+    with pytest.raises(InvalidInput, match="one row tag"):
+        comparison.slices(["topic"])
 
 
 def test_differences_say_which_alter_the_test():
@@ -200,3 +202,27 @@ def test_markdown_keeps_text_as_text():
         assert [part.type for part in inline].count("strong_open") == 1
         assert {part.type for part in inline} == {"text", "strong_open", "strong_close"}
     assert set(texts) <= {part.content for part in inline}
+
+
+def test_a_pass_if_in_one_run_only_compares_the_numbers():
+    baseline = run("a", [0.9] * 8, scorers=[graded(greater_is_better=True)])
+    candidate = run("b", [0.6] * 8, scorers=[graded(greater_is_better=True, pass_if=lambda value: value > 0.5)])
+    score = only(gn.compare(baseline, candidate))
+    assert (score.delta, score.verdict) == (pytest.approx(-0.3), "worse")
+
+
+def test_runs_with_no_scored_pair_are_not_called_alike():
+    text = repr(gn.compare(run("a", [CRASH] * 3), run("b", [T] * 3)))
+    assert text.startswith("b cannot be compared with a") and "not comparable on grade" in text
+
+
+def test_rows_that_all_moved_alike_still_leave_doubt():
+    one = only(gn.compare(run("a", [3.0]), run("b", [2.0])))
+    assert one.low < 0 < one.high
+    rounded = only(gn.compare(run("c", [0.2, 0.7, 0.4] * 3), run("d", [0.3, 0.8, 0.5] * 3)))
+    assert (rounded.low, rounded.high) == pytest.approx((0.0402, 0.1598), abs=1e-4)
+
+
+def test_an_interval_stays_within_the_declared_range():
+    scorers = [graded(value_range=(1, 5))]
+    assert only(gn.compare(run("a", [1] * 4, scorers=scorers), run("b", [5] * 4, scorers=scorers))).high == 4

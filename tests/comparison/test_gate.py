@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 import genai_nb as gn
@@ -27,7 +29,10 @@ T, F = True, False
         ([T, T], [T, None], {}, "b has no grade on 1 row"),
         ([T, None], [T, None], {}, None),
         ([T], [T, F], {}, None),
-        ([0.9, 0.8], [0.2, 0.3], {}, "greater_is_better=False"),
+        ([0.9, 0.8], [0.2, 0.3], {}, r"greater_is_better=False.*tolerance=\{'grade': math.inf\}"),
+        ([900, 800], [200, 300], {"tolerance": {"grade": math.inf}}, None),
+        ([CRASH, CRASH], [CRASH, CRASH], {}, "failed on every row of b. The first: ValueError: the app broke"),
+        ([CRASH, CRASH], [T, F], {}, None),
     ],
 )
 def test_the_gate(before, after, options, cause):
@@ -90,3 +95,41 @@ def test_what_is_never_an_improvement(after, cause):
     result = gn.genai.compare_evaluations(run("b", after).run_id, run("a", [F] * 10).run_id)
     with pytest.raises(AssertionError, match=cause):
         result.assert_improved()
+
+
+def test_skipping_a_rows_bad_repeats_does_not_pass():
+    whole, gappy = run("a", [(T, F, F)], repeats=3), run("b", [(T, None, None)], repeats=3)
+    with pytest.raises(AssertionError, match="b has no grade on 1 row"):
+        gn.compare(whole, gappy).assert_no_regression()
+    gn.compare(gappy, run("c", [(None, T, None)], repeats=3)).assert_no_regression()
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "doubt"),
+    [
+        ([20, 30], [200, 300], "no direction, and moved by +"),
+        (["pass", "pass"], ["fail", "pass"], "text, and 1 row of 2 differs"),
+        ([None], [None], "no row has a value in both runs"),
+    ],
+)
+def test_what_the_gate_cannot_judge_passes_with_a_warning(before, after, doubt, caplog):
+    comparison = gn.compare(run("a", before), run("b", after))
+    comparison.assert_no_regression(tolerance={"grade": math.inf})
+    assert "cannot judge" not in caplog.text
+    comparison.assert_no_regression()
+    assert "The gate cannot judge grade in b" in caplog.text and doubt in caplog.text
+
+
+def test_a_direction_that_would_be_ignored_is_reported(caplog):
+    run("a", [2]), run("b", [3])
+    with pytest.raises(InvalidInput, match="by score name"):
+        gn.genai.compare_evaluations("b", "a", greater_is_better=False)
+    gn.genai.compare_evaluations("b", "a", greater_is_better={"grde": False})
+    assert "names ['grde']" in caplog.text
+
+
+def test_compare_evaluations_lists_a_text_score_with_no_pairs():
+    run("a", ["calm"] * 8), run("b", ["rude"] * 8)
+    result = gn.genai.compare_evaluations("b", "a")
+    assert (result.scorers["grade"].status, result.scorers["grade"].n_paired) == ("insufficient_pairs", 0)
+    assert result.paired_rows[0]["scores"] == {}

@@ -149,7 +149,8 @@ class Comparison(presenter.Displayable):
 
         It fails on a drop beyond `tolerance`, which is in the score's own units (0.02 is two points of a pass rate)
         and may be a dict by score name. `only_significant` lets through a drop that chance explains. It always fails
-        on new app errors, scorer errors, stale scores, and rows that only the baseline scored.
+        on new app errors, scorer errors, stale scores, and rows that only the baseline scored. A number with no
+        direction fails if it falls; a tolerance of `math.inf` leaves it out.
         """
         __tracebackhide__ = True
         if causes := gate.failures(self.matchups, tolerance, only_significant):

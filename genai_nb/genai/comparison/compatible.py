@@ -102,7 +102,12 @@ def compare_evaluations(
     if not 0 < confidence_level < 1:
         raise InvalidInput(f"`confidence_level` must lie between 0 and 1, such as 0.95, not {confidence_level!r}.")
     (matchup,) = Comparison([baseline_run_id, candidate_run_id]).matchups
-    numeric = {name: score for name, score in sorted(matchup.paired.items()) if _is_numeric(score)}
+    scores = dict(sorted(matchup.paired.items()))
+    directions = {} if greater_is_better is None else greater_is_better
+    if not isinstance(directions, Mapping):
+        raise InvalidInput(f"`greater_is_better` goes by score name, like {{'latency': False}}, not {directions!r}.")
+    if unknown := sorted(directions.keys() - scores.keys()):
+        _log.warning("`greater_is_better` names %s, but the compared scores are %s.", unknown, list(scores))
     for caution in wording.cautions(matchup):
         _log.warning("%s", caution)
     if alone := sorted(matchup.baseline.columns.keys() ^ matchup.candidate.columns.keys()):
@@ -110,8 +115,8 @@ def compare_evaluations(
     result = ComparisonResult(
         matchup.candidate.run_id,
         matchup.baseline.run_id,
-        {name: _compared(score, greater_is_better or {}, confidence_level) for name, score in numeric.items()},
-        _paired_rows(matchup, numeric),
+        {name: _compared(score, directions, confidence_level) for name, score in scores.items()},
+        _paired_rows(matchup, {name: score for name, score in scores.items() if score.kind != "label"}),
         _trace_ids(matchup.baseline, matchup.pairing.only_baseline),
         _trace_ids(matchup.candidate, matchup.pairing.only_candidate),
         matchup.pairing.more_app_errors,
@@ -121,13 +126,10 @@ def compare_evaluations(
     return result
 
 
-def _is_numeric(score: PairedScore) -> bool:
-    """A score with no value at all may be one whose scorer always failed, and that must be reported."""
-    return score.kind != "label" or not score.overall.n
-
-
 def _compared(score: PairedScore, directions: Mapping[str, bool], confidence: float) -> ScorerComparison:
     found, errors = score.measure(confidence=confidence), score.overall.errors
+    if score.kind == "label":  # as in MLflow, text is listed but pairs nothing
+        found = replace(found, n=0)
     compared = ScorerComparison(
         scorer=score.name,
         status="scorer_errors" if any(errors) else "ok" if found.n >= MIN_PAIRS else "insufficient_pairs",

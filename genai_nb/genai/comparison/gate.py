@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import logging
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from numbers import Real
 
@@ -13,9 +15,13 @@ from genai_nb.genai.comparison import wording
 from genai_nb.genai.comparison.matchup import Matchup
 from genai_nb.genai.comparison.pairing import Side, any_call
 from genai_nb.genai.comparison.scores import ScoreDelta
+from genai_nb.stats.column import Column
+from genai_nb.stats.intervals import Floats
 from genai_nb.store import evaluations
 
 Tolerance = float | Mapping[str, float]
+
+_log = logging.getLogger("genai_nb")
 
 
 def failures(matchups: Sequence[Matchup], tolerance: Tolerance, only_significant: bool) -> list[str]:
@@ -26,7 +32,9 @@ def failures(matchups: Sequence[Matchup], tolerance: Tolerance, only_significant
             # Rounded, so that a drop of 0.05000000000000004 is within 0.05.
             if float(f"{-score.gain:.12g}") > allowed[name] and (score.significant or not only_significant):
                 found.append(_drop(score, allowed[name]))
-        found += [*_new_app_errors(matchup), *_lost_rows(matchup), *_unsound(matchup)]
+            elif doubt := _unjudged(score, allowed[name]):
+                _log.warning("The gate cannot judge %s in %s: %s", name, score.run, doubt)
+        found += [*_app_errors(matchup), *_lost_rows(matchup), *_unsound(matchup)]
     return list(dict.fromkeys(found))
 
 
@@ -44,17 +52,36 @@ def _drop(score: ScoreDelta, allowed: float) -> str:
     means = f"from {wording.mean(score, score.baseline)} to {wording.mean(score, score.candidate)}"
     text = f"{score.name} went {means} in {score.run}, past the tolerance of {allowed:g}: {wording.evidence(score)}."
     if score.greater_is_better is None:
-        text += " If lower is better, give its scorer greater_is_better=False."
+        text += (
+            " It has no direction, so a fall counts. If lower is better, give its scorer greater_is_better=False;"
+            f" if neither is, pass tolerance={{{score.name!r}: math.inf}}."
+        )
     return text
 
 
-def _new_app_errors(matchup: Matchup) -> Iterator[str]:
+def _unjudged(score: ScoreDelta, allowed: float) -> str | None:
+    """Why a score that passes may yet have got worse."""
+    if allowed == math.inf:
+        return None
+    if not score.n:
+        return f"{wording.evidence(score)}."
+    if score.kind == "label" and score.changed:
+        return f"its values are text, and {wording.change(score)}. Give its scorer a pass_if."
+    if score.greater_is_better is None and score.gain > allowed:
+        return f"it has no direction, and moved by {wording.change(score)}. Give its scorer greater_is_better."
+    return None
+
+
+def _app_errors(matchup: Matchup) -> Iterator[str]:
     side, pairing = matchup.candidate, matchup.pairing
     unpaired = pairing.only_candidate[side.roster.crash_share[pairing.only_candidate] > 0]
     if len(rows := np.concatenate([pairing.candidate[matchup.pairing.new_app_errors], unpaired])):
         position = int(rows[0] * side.repeats + side.roster.crashed[rows[0]].argmax())
         error = evaluations.rows(side.store, side.key, [position], spans=False)[0].error
         yield f"{side.name} has new app errors on {wording.rows(len(rows))}. The first: {error}"
+    elif (side.roster.crash_share[side.roster.rows] == 1).all():  # a key that CI lacks breaks the baseline too
+        error = evaluations.progress(side.store, side.key)[2]
+        yield f"The app failed on every row of {side.name}. The first: {error}"
 
 
 def _lost_rows(matchup: Matchup) -> Iterator[str]:
@@ -67,12 +94,16 @@ def _lost_rows(matchup: Matchup) -> Iterator[str]:
             if scored.any():
                 yield f"{candidate.name} lacks the score {name}, which {baseline.name} has."
             continue
-        theirs = matchup.paired[name].columns[1]
-        attempted = any_call(theirs, ~theirs.in_state(SKIPPED) & ~theirs.in_state(PENDING))
-        if count := int((scored[pairing.baseline] & ~attempted[pairing.candidate]).sum()):
+        before, after = map(_share_left_out, (column, matchup.paired[name].columns[1]))
+        if count := int((scored[pairing.baseline] & (after[pairing.candidate] > before[pairing.baseline])).sum()):
             yield f"{candidate.name} has no {name} on {wording.rows(count)} that {baseline.name} scored."
     if count := int(anywhere[pairing.only_baseline].sum()):
         yield f"{candidate.name} lacks {wording.rows(count)} that {baseline.name} scored."
+
+
+def _share_left_out(column: Column) -> Floats:
+    """For each row, as skipping only its bad repeats would raise its mean."""
+    return column.by_row((column.in_state(SKIPPED) | column.in_state(PENDING)).astype(float))
 
 
 def _unsound(matchup: Matchup) -> Iterator[str]:

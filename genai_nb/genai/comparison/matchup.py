@@ -91,6 +91,8 @@ class Matchup:
 
     def groups(self, by: str) -> dict[str, Indexes]:
         """The pairs by the value of a row tag or input field, which one of the two runs may lack."""
+        if not isinstance(by, str):
+            raise InvalidInput(f"`by` names one row tag or input field, such as 'topic', not {by!r}.")
         if by not in self._groups:
             try:
                 self._groups[by] = self._grouped(1, by)

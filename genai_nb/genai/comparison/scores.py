@@ -107,10 +107,16 @@ class PairedScore:
         return np.where(np.abs(after - before) <= 1e-12 * np.abs(before), 0.0, after - before)
 
     @cached_property
+    def _span(self) -> float | None:
+        """The width of the declared range, past which no change can go."""
+        ends = [end for column in self.columns for end in column.bounds or ()]
+        return float(max(ends) - min(ends)) if ends else None
+
+    @cached_property
     def scale(self) -> float:
         """The size of a large move: the score's range, declared or else seen."""
-        if bounds := self.columns[1].bounds or self.columns[0].bounds:
-            return float(bounds[1] - bounds[0]) or 1.0
+        if self._span:
+            return self._span
         seen = np.concatenate(self.values)
         seen = seen[~np.isnan(seen)]
         return (float(np.ptp(seen)) or abs(float(seen[0])) or 1.0) if len(seen) and self.kind != "label" else 1.0
@@ -166,6 +172,8 @@ class PairedScore:
             low, high = paired.rate_interval(differences, confidence)
         else:
             low, high = paired.number_interval(differences, self.scale, confidence)
+            if self._span and np.abs(differences).max() <= self._span:
+                low, high = max(low, -self._span), min(high, self._span)
         p_value, method = paired.paired_test(differences)
         means = float(before.mean()), float(after.mean())
         delta = 0.0 if abs(differences.mean()) < 1e-12 * self.scale else float(differences.mean())
@@ -185,7 +193,9 @@ class PairedScore:
         own, other, borrowed = self.sources[side], self.sources[1 - side], self.borrowed[side]
         if not borrowed and own.kind == self.kind:
             return own
-        column = replace(own, data=own.data.copy())
+        # If only one run has a `pass_if`, its passes are not in the other's units, but its scorer's numbers are.
+        scorer = replace(own.scorer, has_pass_if=False) if self.kind == "number" else own.scorer
+        column = replace(own, scorer=scorer, data=own.data.copy())
         column.data[:, list(borrowed)] = other.data[:, list(borrowed.values())]
         column.__dict__["kind"] = self.kind
         return column

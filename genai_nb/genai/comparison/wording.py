@@ -60,7 +60,8 @@ def evidence(score: ScoreDelta) -> str:
 
 
 def sentence(score: ScoreDelta) -> str:
-    return f"{'held back' if score.withheld else _WORDS[score.verdict]} on {score.name}: {evidence(score)}"
+    word = "held back" if score.withheld else _WORDS[score.verdict] if score.n else "not comparable"
+    return f"{word} on {score.name}: {evidence(score)}"
 
 
 def preference(found: Preference) -> str:
@@ -92,6 +93,8 @@ def headline(matchup: Matchup) -> str:
         return f"The judge prefers {winner} to {loser}"
     if named["changed"]:
         return f"{candidate} differs from {baseline} on {named['changed']}"
+    if not any(score.n for score in matchup.scores.values()) and not any(one.n for one in matchup.preferences):
+        return f"{candidate} cannot be compared with {baseline}, as no row has a score in both"
     return f"No clear difference between {candidate} and {baseline}"
 
 
