@@ -71,3 +71,9 @@ def test_bad_ensembles_are_refused():
         ensemble("mean")
     with pytest.raises(InvalidInput, match="conversations"):
         ensemble("mean", fixed(1), scorer(lambda session: 1))
+
+
+def test_where_lower_is_better_true_is_the_fail():
+    rude = scorer(name="rude", greater_is_better=False)(lambda outputs: "fool" in outputs)
+    fine = make_scorer_ensemble(name="fine", scorers=[rude], ensemble_fn="agg_all")
+    assert [fine(outputs=text).value for text in ("hello", "you fool")] == [True, False]

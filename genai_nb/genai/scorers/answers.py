@@ -18,8 +18,10 @@ from genai_nb.genai.judges.text import as_data, listed
 from genai_nb.genai.scorers.common import UnitScorer, answer_text, expected_items, quoted
 
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
-# Every sign but a decimal point and a minus, without which 3.5 would equal 35, and -5 would equal 5.
-_SIGN = re.compile(r"(?!(?<=\d)\.\d|(?<![^\s(=:])-\d)(?:[^\w\s]|_)")
+# Every sign but those that belong to a number, without which 3.5 would equal 35, 1/2 would equal 12, and -5 would be 5.
+_SIGN = re.compile(r"(?!(?<=\d)[./:-]\d|(?<![a-z\d.-])[.-]\d)(?:[^\w\s]|_)")
+_DASHES = str.maketrans("−–—‐⁄", "----/")
+_JOINER = re.compile(r"(['’-]|(?<!\d)\.|\.(?!\d))")  # "Paris" is a whole word of "Paris's" and of "Paris-based"
 
 
 class ExactMatch(UnitScorer):
@@ -40,7 +42,7 @@ class ExactMatch(UnitScorer):
         # An app that returns a list is compared with the expected list as a whole.
         for expected in [accepted, *accepted] if isinstance(outputs, list) else accepted:
             if outputs == expected or (
-                not isinstance(expected, dict | list) and self._comparable(answer_text(expected)) == comparable
+                not isinstance(expected, dict | list) and comparable in map(self._comparable, _spellings(expected))
             ):
                 return rated(self.name, True, f"The answer matches {quoted(expected)}.")
         return rated(self.name, False, f"Expected {_either(accepted)}, but got {quoted(answer)}.")
@@ -59,7 +61,7 @@ class TokenF1(UnitScorer):
     expectation: str = "expected_response"
 
     def score(self, outputs: Any, expectations: Mapping[str, Any]) -> Feedback:
-        accepted = [answer_text(item) for item in expected_items(expectations, self.expectation)]
+        accepted = [text for item in expected_items(expectations, self.expectation) for text in _spellings(item)]
         answer = Counter(normal_words(answer_text(outputs)))
         return max((self._against(answer, text) for text in accepted), key=lambda feedback: feedback.value)
 
@@ -95,10 +97,10 @@ class Contains(UnitScorer):
         return text
 
     def score(self, outputs: Any, expectations: Mapping[str, Any]) -> Feedback:
-        wanted = [answer_text(item) for item in listed(self.text) or expected_items(expectations, self.expectation)]
+        wanted = listed(self.text) or expected_items(expectations, self.expectation)
         answer = self._comparable(answer_text(outputs))
-        found = [text for text in wanted if self._comparable(text) in answer]
-        missing = [text for text in wanted if text not in found]
+        found = [item for item in wanted if any(self._comparable(text) in answer for text in _spellings(item))]
+        missing = [item for item in wanted if item not in found]
         if found and (self.match == "any" or not missing):
             return rated(self.name, True, f"Found {', '.join(map(quoted, found[:5]))}.")
         return rated(self.name, False, f"Did not find {_either(missing)}.")
@@ -106,17 +108,24 @@ class Contains(UnitScorer):
     def _comparable(self, text: str) -> str:
         text = unicodedata.normalize("NFC", text.casefold() if self.case_insensitive else text)
         if self.whole_words:  # with a mark round each word, a substring can only be a run of whole words
-            return "".join(f"\0{piece}\0" for piece in split(text) if not piece.isspace())
+            pieces = (piece for word in split(text) for piece in _JOINER.split(word))
+            return "".join(f"\0{piece}\0" for piece in pieces if piece.strip())
         return text
 
 
 def normal_words(text: str) -> list[str]:
     """The words of `text` after SQuAD's normalisation, extended to every script."""
-    folded = unicodedata.normalize("NFKC", text).casefold()
+    folded = unicodedata.normalize("NFKC", text).casefold().translate(_DASHES)
     bare = _SIGN.sub(lambda sign: "" if _is_punctuation(sign[0]) else sign[0], folded)
     # An answer such as the choice "A" must not vanish, or it would equal an empty one.
     chunks = _ARTICLES.sub(" ", bare).split() or bare.split() or folded.split()
     return [word for chunk in chunks for word in (split(chunk) if _needs_splitting(chunk) else [chunk])]
+
+
+def _spellings(expected: Any) -> list[str]:
+    """A table's column of whole numbers turns to floats if one cell is empty, so 5.0 is also "5"."""
+    is_whole = isinstance(expected, float) and expected.is_integer()
+    return [answer_text(expected), *([str(int(expected))] if is_whole else [])]
 
 
 def _is_punctuation(sign: str) -> bool:

@@ -17,6 +17,7 @@ from genai_nb.exceptions import InvalidInput, SkipRow
 from genai_nb.genai.judges.text import as_data
 from genai_nb.genai.scorers.base import BuiltinScorer, Scorer
 from genai_nb.runtime.loops import resolve
+from genai_nb.stats.grades import as_number
 
 
 def agg_all(values: Sequence[Any]) -> Feedback:
@@ -111,7 +112,7 @@ class EnsembleScorer(BuiltinScorer):
     def _argument(self, feedbacks: list[Feedback]) -> list[Any]:
         if self.ensemble_fn in (agg_all, agg_any):
             pairs = zip(self.scorers, feedbacks, strict=True)
-            return [bool(member.pass_if(item.value)) if member.pass_if else item.value for member, item in pairs]
+            return [_passed(member, item.value) for member, item in pairs]
         return feedbacks if _takes_feedbacks(self.ensemble_fn) else [feedback.value for feedback in feedbacks]
 
 
@@ -161,9 +162,15 @@ def _takes_feedbacks(function: Callable[..., Any]) -> bool:
 
 
 def _verdict(value: Any) -> bool | None:
-    if isinstance(value, str):
-        return {"yes": True, "no": False}.get(value.lower())
-    return bool(value) if value in (0, 1) else None
+    number = as_number(as_data(value))
+    return bool(number) if number in (0, 1) else None
+
+
+def _passed(member: Scorer, value: Any) -> bool:
+    """As the member's own summary would count it: where lower is better, True is the fail."""
+    if member.pass_if:
+        return bool(member.pass_if(value))
+    return _passes([value])[0] != (member.greater_is_better is False)
 
 
 def _passes(values: Sequence[Any]) -> list[bool]:

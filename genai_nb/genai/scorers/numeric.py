@@ -30,18 +30,34 @@ _DIGITS = r"(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+)(?:e[+-]?\d{1,3}
 # 千克, 千米 and their like are units, in which 千 is "kilo".
 _SCALE = r"(?:thousand|million|billion|trillion)\b|[万萬亿億]|百(?!分)|千(?![克米瓦卡焦帕赫伏])"
 _NUMBER = re.compile(
-    rf"(?<![a-z\d])(?<!\d\.)(?P<minus>[-−－负負][$€£¥￥]?)?"
-    rf"(?P<size>{_DIGITS}(?: ?(?:{_SCALE})(?:{_DIGITS})?)*)(?:/(?P<divisor>[1-9]\d*+)(?![.,]\d))?"
+    rf"(?<![a-z\d])(?<!\d\.)(?P<minus>[-−－负負][$€£¥￥]?)?(?:(?P<whole>\d{{1,3}}) (?=\d/[1-9]\d?(?![\d/]|[.,]\d)))?"
+    rf"(?P<size>{_DIGITS}(?: ?(?:{_SCALE})(?:零?{_DIGITS})?)*)(?:/(?P<divisor>[1-9]\d*+)(?![.,]\d))?"
 )
 _PART = re.compile(f"{_DIGITS}|{_SCALE}")
 _WIDE_SIGNS = str.maketrans("．／", "./")
+_REWRITES = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in {
+        r"\{,\}|(?<=\d)\\,(?=\d{3})": ",",  # LaTeX's thousands
+        r"(?<=\d)(?=\\[dt]?frac)": " ",
+        r"\\[dt]?frac\{(-?\d+)\}\{(\d+)\}": r"\1/\2",
+        r"(?<=\d) ?(?:[x×*]|\\times) ?10\^\{?([+-]?\d{1,3})(?!\d)\}?": r"e\1",
+        r"(?<=[a-z}])\^\{?\d\}?": "",  # the power of a unit, as in m^2
+        r"\.{2,}|(?<![a-z])(?:usd|eur|gbp|cny|rmb|jpy)(?=\d)": " ",
+        "零下": "-",
+        # Speech drops the last scale word: 3万5 is 3万5千.
+        r"(?<=\d[万萬])(\d)(?![\d.,千百])": r"\1千",
+        r"(?<=\d千)(\d)(?![\d.,百])": r"\1百",
+    }.items()
+]
 
 
 class NumericMatch(UnitScorer):
     """Yes if the last number in the answer equals the expectation, or one of a list of them.
 
-    It reads 1,200.50, -$3, 1e-3, 3/4, 1.8 billion and 3万5千, but not numbers spelt out. `position="first"` takes the
-    first number instead. The two may differ by `abs_tol`, or by `rel_tol` times the expected number.
+    It reads 1,200.50, -$3, 1e-3, 1 3/4, 1.8 billion, 3万5千 and LaTeX's fractions, but not numbers spelt out.
+    `position="first"` takes the first number instead. The two may differ by `abs_tol`, or by `rel_tol` times the
+    expected number.
     """
 
     name: str = "numeric_match"
@@ -70,11 +86,14 @@ class NumericMatch(UnitScorer):
         return number
 
     def _number_in(self, value: Any) -> Decimal | None:
-        matches = list(_NUMBER.finditer(answer_text(value).lower().translate(_WIDE_SIGNS)))
+        text = answer_text(value).lower().translate(_WIDE_SIGNS)
+        for pattern, replacement in _REWRITES:
+            text = pattern.sub(replacement, text)
+        matches = list(_NUMBER.finditer(text))
         if not matches:
             return None
         match = matches[0 if self.position == "first" else -1]
-        size = _size(match["size"]) / Decimal(match["divisor"] or 1)
+        size = Decimal(match["whole"] or 0) + _size(match["size"]) / Decimal(match["divisor"] or 1)
         return -size if match["minus"] else size
 
 
