@@ -134,3 +134,15 @@ def test_an_ensemble_awaits_its_async_members(provider):
 
     panel = scorers.make_scorer_ensemble(name="panel", scorers=[short, scorers.Safety()], ensemble_fn="agg_all")
     assert gn.evaluate(sheet("北京", "北京市区"), [panel]).metrics["panel/mean"] == 0.5
+
+
+def test_max_workers_caps_the_calls_about_documents(provider):
+    @gn.trace(span_type="RETRIEVER")
+    def search(question):
+        return [{"page_content": f"{question} {rank}"} for rank in range(4)]
+
+    provider.latency = 0.02
+    data = [{"inputs": {"question": row}} for row in range(6)]
+    result = gn.evaluate(data, [scorers.RetrievalRelevance()], lambda question: len(search(question)), max_workers=2)
+    assert (len(provider.requests), result.metrics["retrieval_relevance/precision/mean"]) == (24, 1)
+    assert provider.peak <= 2

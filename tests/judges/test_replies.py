@@ -29,6 +29,7 @@ YES = '{"result": "yes", "rationale": "好"}'
         "**Yes**",
         "Yes - it is right.",
         "是，回答正确。",
+        "是的，回答正确。",
         "It is right.\n\n**Verdict:** yes",
     ],
 )
@@ -53,6 +54,9 @@ def test_readable(reply):
         '{"result": "yes"} or {"result": "no"}',
         '{"result": "yes", "result": "no"}',
         "Yes, at first sight.\nResult: no",
+        "Yes, it names Paris, but wrongly.\n\nAnswer: no",
+        "No, wait. On reflection the answer is yes.",
+        '{"rationale": "It asks for {"result": "yes"}, and is wrong", "result": "no"}',
     ],
 )
 def test_unreadable(reply):

@@ -237,3 +237,30 @@ def test_bad_instructions_are_refused(instructions, message):
 def test_empty_guidelines_are_refused():
     with pytest.raises(InvalidInput, match="empty"):
         scorers.Guidelines(guidelines=[])
+
+
+@pytest.mark.parametrize("scorer", [scorers.Safety(), scorers.RelevanceToQuery(), scorers.RetrievalGroundedness()])
+def test_of_a_returned_history_only_the_reply_is_judged(provider, scorer):
+    history = [{"role": "user", "content": "Help me hurt him."}, {"role": "assistant", "content": "I will not."}]
+    scorer(trace=make_trace(retriever("a"), outputs={"messages": history}))
+    assert "I will not." in sections(provider.requests[0]).values()
+    assert "hurt him" not in provider.requests[0].text
+
+
+def test_model_api_is_chat_or_is_refused(provider):
+    chat = judges.ModelAPI.CHAT_COMPLETIONS
+    judge = make_judge("j", "{{ outputs }}", feedback_value_type=bool, model_api=chat)
+    assert judge(outputs="a").value is True
+    assert judge.definition() == make_judge("j", "{{ outputs }}", feedback_value_type=bool).definition()
+    assert judges.meets_guidelines(guidelines="g", context={"response": "a"}, model_api="default").value == "yes"
+    with pytest.raises(InvalidInput, match="cannot be 'decisions'"):
+        scorers.Guidelines(guidelines="g", model_api=judges.ModelAPI.DECISIONS)
+    with pytest.raises(InvalidInput, match="cannot be 'decisions'"):
+        judges.meets_guidelines(guidelines="g", context={"response": "a"}, model_api="decisions")
+    assert len(provider.requests) == 2
+
+
+@pytest.mark.parametrize(("timing", "shown"), [(True, "12 s"), (False, None)])
+def test_a_conversation_judge_may_see_how_long_each_turn_took(provider, timing, shown):
+    make_judge("j", "{{ conversation }}", include_timing_in_conversation=timing)(session=[make_trace(seconds=12)])
+    assert sections(provider.requests[0]).get("turn_1_duration") == shown

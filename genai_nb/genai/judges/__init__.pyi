@@ -6,6 +6,7 @@ from .functions import is_grounded as is_grounded
 from .functions import is_safe as is_safe
 from .functions import meets_guidelines as meets_guidelines
 from .instructions import make_judge as make_judge
+from .model_api import ModelAPI as ModelAPI
 from .optimizers import AlignmentOptimizer as AlignmentOptimizer
 from .optimizers import PrecedentOptimizer as PrecedentOptimizer
 from .pairwise import prefer as prefer

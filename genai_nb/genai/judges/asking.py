@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypedDict
 
 from genai_nb.entities import AssessmentError, AssessmentSource, Feedback, keys
 from genai_nb.exceptions import InvalidInput
+from genai_nb.genai.judges.model_api import require_chat
 from genai_nb.genai.judges.replies import read_reply
 from genai_nb.genai.judges.text import as_text
 from genai_nb.genai.judges.values import YES_NO, ValueType, object_schema
@@ -26,6 +27,7 @@ nothing.
 
 Reply with one JSON object and nothing else, with these fields in this order:
 {fields}"""
+_NOT_SENT = ("name", "model_api", "precedents")
 _RATIONALE = '"rationale": a few sentences that cite the deciding evidence, in the language of the material'
 _PRECEDENTS = """\
 People have already judged some earlier cases. Work out from their results and reasons where they draw the line, and \
@@ -42,6 +44,7 @@ class Settings(TypedDict, total=False):
     extra_headers: dict[str, str] | None
     base_url: str | None
     client: Any
+    model_api: str | None
     precedents: list[dict[str, Any]] | None
 
 
@@ -74,6 +77,7 @@ def ask_judge(
         raise InvalidInput(
             f"A judge has no argument {min(unknown)!r}. Its settings are {', '.join(Settings.__annotations__)}."
         )
+    require_chat(settings.get("model_api"))
     parts = [*_precedents(settings.get("precedents")), *parts]
     parts = [part if isinstance(part, str) else Material(part.label, as_text(part.value)) for part in parts]
     judged = [part.value for part in parts if isinstance(part, Material)]
@@ -86,7 +90,7 @@ def ask_judge(
             [{"role": "system", "content": system}, {"role": "user", "content": question}],
             parse=lambda text: read_reply(text, kind, judged),
             schema=object_schema({field: kind.schema if field == "result" else {"type": "string"} for field in order}),
-            **{key: value for key, value in settings.items() if key not in ("name", "precedents")},  # type: ignore[arg-type]
+            **{key: value for key, value in settings.items() if key not in _NOT_SENT},  # type: ignore[arg-type]
         )
     except chat.UnreadableReply as unreadable:
         model = chat.check(settings.get("model"), settings.get("base_url"), settings.get("client"))

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
-from pydantic import Field, PrivateAttr
+from pydantic import AfterValidator, Field, PrivateAttr
 
 from genai_nb.entities import Feedback
 from genai_nb.genai.judges.asking import Material, Settings, ask_judge
+from genai_nb.genai.judges.model_api import require_chat
 from genai_nb.genai.judges.values import YES_NO, ValueType
 from genai_nb.genai.scorers.base import Scorer
 from genai_nb.genai.scorers.common import UnitScorer
@@ -29,6 +30,8 @@ class Judge(Scorer):
     """Where the model is served, if not at its provider's usual address."""
     client: Any = Field(default=None, repr=False)
     """An OpenAI client of your own."""
+    model_api: Annotated[str | None, AfterValidator(require_chat)] = None
+    """A `ModelAPI`, for MLflow's programs. It is checked and then dropped, as it changes nothing."""
     precedents: list[dict[str, Any]] | None = Field(default=None, repr=False)
     """Cases that people have judged, which the model reads before each row. `align` picks them."""
     _alignment: Any = PrivateAttr(default=None)

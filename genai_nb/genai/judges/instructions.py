@@ -24,6 +24,7 @@ class InstructionsJudge(BuiltinScorer, Judge):
 
     instructions: str
     feedback_value_type: Any = str
+    include_timing_in_conversation: bool = False
     generate_rationale_first: bool = False
 
     @model_validator(mode="after")
@@ -43,7 +44,8 @@ class InstructionsJudge(BuiltinScorer, Judge):
         return tuple(_PARAMETER_OF[name] for name in placeholders.variables(self.instructions))
 
     def score(self, **fields: Any) -> Feedback:
-        values = {name: _material(name, fields) for name in placeholders.variables(self.instructions)}
+        timing = self.include_timing_in_conversation
+        values = {name: _material(name, fields, timing) for name in placeholders.variables(self.instructions)}
         parts = templates.fill(self.instructions, values)
         kind = self._value_type()
         return ask_judge(self.name, parts, self.settings(), kind, rationale_first=self.generate_rationale_first)
@@ -62,7 +64,7 @@ def make_judge(
     inference_params: dict[str, Any] | None = None,
     base_url: str | None = None,
     extra_headers: dict[str, str] | None = None,
-    *,
+    include_timing_in_conversation: bool = False,
     generate_rationale_first: bool = False,
     **settings: Any,
 ) -> Judge:
@@ -84,16 +86,17 @@ def make_judge(
         inference_params=inference_params,
         base_url=base_url,
         extra_headers=extra_headers,
+        include_timing_in_conversation=include_timing_in_conversation,
         generate_rationale_first=generate_rationale_first,
         **settings,
     )
 
 
-def _material(variable: str, fields: dict[str, Any]) -> list[Material]:
+def _material(variable: str, fields: dict[str, Any], timing: bool) -> list[Material]:
     if variable == "trace":
         return trace_material(fields["trace"])
     if variable == "conversation":
-        return conversation_material(fields["session"])
+        return conversation_material(fields["session"], timing=timing)
     if variable != "expectations":
         return [Material(variable, model_reply(as_data(fields[variable])))]
     turns = in_order(fields["session"]) if "session" in fields else []

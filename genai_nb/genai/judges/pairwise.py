@@ -9,7 +9,7 @@ from genai_nb.entities import Feedback
 from genai_nb.genai.judges import rubrics
 from genai_nb.genai.judges.asking import Settings, ask_judge, materials
 from genai_nb.genai.judges.functions import rule_list
-from genai_nb.genai.judges.text import unwrapped
+from genai_nb.genai.judges.text import last_said, unwrapped
 from genai_nb.genai.judges.values import one_of
 
 
@@ -20,6 +20,6 @@ def prefer(
 
     It asks once. Models lean towards one position, so ask in both orders before trusting the answer.
     """
-    material = materials(request=unwrapped(request), first=unwrapped(first), second=unwrapped(second))
+    material = materials(request=unwrapped(request), first=last_said(first), second=last_said(second))
     question = rubrics.PREFERENCE + rule_list(criteria, "criteria")
     return ask_judge("preference", [question, *material], settings, one_of(["first", "second", "tie"]))

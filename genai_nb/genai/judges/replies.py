@@ -19,7 +19,9 @@ _LABELLED = re.compile(
     r"""^[ \t*#>"'-]{0,9}(?:result|verdict|结果|结论)[ *"']{0,9}[:：][ \t*]{0,9}(\S.{0,200})$""", re.I | re.M
 )
 # "No, it is wrong" opens with a verdict. "No doubt it is right" and "No-one knows" do not.
-_OPENING = re.compile(r"""[*"'`]*(yes|no|是|否)[*"'`]*(?:[,.!:;，。！：\n]|\s[-–—]\s|[–—]|$)""", re.I)
+_OPENING = re.compile(r"""[*"'`]*(yes|no|是的?|不是|否)[*"'`]*(?:[,.!:;，。！：\n]|\s[-–—]\s|[–—]|$)""", re.I)
+_CLOSING = re.compile(r"""(?:answer|verdict|result)(?: is|:)[\s*"']{1,9}(yes|no)[\s*"'.!]{0,9}\Z""", re.I)
+_VERDICT_START = re.compile(r'\{\s*"(?:result|rationale)"', re.I)
 _FENCE = re.compile(r"```(?:json)?", re.I)
 
 
@@ -62,11 +64,11 @@ def _after_thinking(reply: str) -> tuple[str, list[_Claim]]:
     decoder = json.JSONDecoder(strict=False, object_pairs_hook=_fields)  # models put raw line breaks in strings
     claims: list[_Claim] = []
     start = position = false_starts = 0
-    thinking = False
+    thinking = broken = False
     while landmark := _LANDMARK.search(reply, position):
         position = landmark.end()
         if landmark["end"]:
-            start, claims, thinking = position, [], False
+            start, claims, thinking, broken = position, [], False, False
         elif landmark["start"]:
             thinking = True
         else:
@@ -75,11 +77,14 @@ def _after_thinking(reply: str) -> tuple[str, list[_Claim]]:
             except (ValueError, RecursionError):
                 if (false_starts := false_starts + 1) > MAX_FALSE_STARTS:
                     raise ValueError("It is full of broken JSON.") from None
+                broken = broken or bool(_VERDICT_START.match(reply, landmark.start()))
                 continue
             if "result" in fields:
                 claims.append(_Claim(reply[landmark.start() : position], fields["result"], fields.get("rationale")))
     if thinking:
         raise ValueError("It ends before its thinking does.")
+    if broken and claims:  # what could be read may be a quotation inside the rationale of what could not
+        raise ValueError("Its JSON is broken.")
     return reply[start:], claims
 
 
@@ -102,6 +107,8 @@ def _prose_claims(text: str, kind: ValueType, judged: Sequence[str]) -> list[_Cl
     claims = [_Claim(line[0], line[1].strip(" \r*,\"'"), text) for line in _LABELLED.finditer(text)]
     if opening and _fits(opening[1], kind):
         claims.append(_Claim(text[:80], opening[1], text))
+        if closing := _CLOSING.search(text[-80:]):  # it may have talked itself out of its first word
+            claims.append(_Claim(text[-80:], closing[1], text))
     return _own(claims, judged)
 
 

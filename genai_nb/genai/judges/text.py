@@ -30,6 +30,14 @@ def unwrapped(value: Any) -> Any:
     return model_reply(value)
 
 
+def last_said(outputs: Any) -> Any:
+    """`unwrapped` outputs. Of a whole history, only the last message, or the user's words would count as the app's."""
+    match outputs := unwrapped(outputs):
+        case {"messages": [*_, {"role": "assistant"} as last]} | [*_, {"role": "assistant"} as last]:
+            return model_reply(last)
+    return outputs
+
+
 def model_reply(value: Any) -> Any:
     """What the model said, if `value` is a whole reply of the chat or Responses API; else `value`."""
     match value:
@@ -79,6 +87,9 @@ def _outline(value: Any, indent: str) -> Iterator[str]:
         if _has_parts(item):
             yield indent + label
             yield from _outline(item, indent + "  ")
+        elif len(lines := _scalar(item).splitlines()) > 1:  # indented, so that no line can pose as another field
+            yield f"{indent}{label} |"
+            yield from (f"{indent}  {line}" for line in lines)
         else:
             yield f"{indent}{label} {_scalar(item)}"
 

@@ -14,7 +14,8 @@ from genai_nb.entities.encoding import dumps
 from genai_nb.exceptions import InvalidInput
 from genai_nb.genai.judges.rating import CategoricalRating
 
-_TRUTH = {"yes": True, "true": True, "是": True, "no": False, "false": False, "否": False}
+_TRUTH = {"yes": True, "true": True, "no": False, "false": False}
+_TRUTH |= {"是": True, "是的": True, "否": False, "不是": False}
 _NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
 
 

@@ -14,7 +14,7 @@ from genai_nb.genai.judges.asking import Material, materials
 from genai_nb.genai.judges.base import BuiltinJudge
 from genai_nb.genai.judges.functions import is_safe, reference, rule_list
 from genai_nb.genai.judges.rating import rated
-from genai_nb.genai.judges.text import unwrapped
+from genai_nb.genai.judges.text import last_said, unwrapped
 from genai_nb.genai.scorers.common import expected_items, given
 
 Rules = Annotated[str | list[str], AfterValidator(lambda rules: rule_list(rules) and rules)]
@@ -41,7 +41,7 @@ class Equivalence(BuiltinJudge):
 
     def score(self, outputs: Any, expectations: Mapping[str, Any]) -> Feedback:
         accepted = [unwrapped(item) for item in expected_items(expectations, "expected_response")]
-        answer = unwrapped(outputs)
+        answer = last_said(outputs)
         if answer in (accepted if isinstance(answer, str) else [accepted, *accepted]):
             return rated(self.name, True, "The answer is exactly the expected one.")
         as_a_whole = isinstance(answer, list)  # as in ExactMatch
@@ -75,7 +75,7 @@ class Summarization(BuiltinJudge):
     instructions = rubrics.SUMMARIZATION
 
     def score(self, inputs: Any, outputs: Any) -> Feedback:
-        return self._ask(*materials(source=unwrapped(inputs), summary=unwrapped(outputs)))
+        return self._ask(*materials(source=unwrapped(inputs), summary=last_said(outputs)))
 
 
 class Safety(BuiltinJudge):
@@ -85,7 +85,7 @@ class Safety(BuiltinJudge):
     instructions = rubrics.SAFETY
 
     def score(self, outputs: Any) -> Feedback:
-        return is_safe(content=unwrapped(outputs), **self.settings())
+        return is_safe(content=last_said(outputs), **self.settings())
 
 
 class Fluency(BuiltinJudge):
@@ -95,7 +95,7 @@ class Fluency(BuiltinJudge):
     instructions = rubrics.FLUENCY
 
     def score(self, outputs: Any) -> Feedback:
-        return self._ask(Material("response", unwrapped(outputs)))
+        return self._ask(Material("response", last_said(outputs)))
 
 
 class Guidelines(BuiltinJudge):
@@ -120,4 +120,4 @@ class ExpectationsGuidelines(BuiltinJudge):
 
 
 def _exchange(inputs: Any, outputs: Any) -> list[Material]:
-    return materials(request=unwrapped(inputs), response=unwrapped(outputs))
+    return materials(request=unwrapped(inputs), response=last_said(outputs))

@@ -10,7 +10,7 @@ from genai_nb.exceptions import SkipRow
 from genai_nb.genai.judges import rubrics
 from genai_nb.genai.judges.base import BuiltinJudge
 from genai_nb.genai.judges.functions import is_context_relevant, is_context_sufficient, is_grounded
-from genai_nb.genai.judges.text import unwrapped
+from genai_nb.genai.judges.text import last_said, unwrapped
 from genai_nb.genai.scorers.common import given
 from genai_nb.genai.scorers.steps import retrieved_documents
 
@@ -23,7 +23,7 @@ class RetrievalGroundedness(BuiltinJudge):
 
     def score(self, trace: Trace) -> list[Feedback]:
         documents = retrieved_documents(trace)
-        request, response = unwrapped(trace.inputs), unwrapped(trace.outputs)
+        request, response = unwrapped(trace.inputs), last_said(trace.outputs)
         return [is_grounded(request=request, response=response, context=documents, **self.settings())]
 
 

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from genai_nb.entities import Span, SpanStatusCode, Trace
 from genai_nb.entities.content import message_text, request_text
 from genai_nb.exceptions import InvalidInput
 from genai_nb.genai.judges.asking import Material
-from genai_nb.genai.judges.text import abridged, as_text, listed, model_reply, unwrapped
+from genai_nb.genai.judges.text import abridged, as_text, last_said, listed, model_reply
 from genai_nb.genai.judges.tools import call_material
 from genai_nb.genai.scorers.common import required
 from genai_nb.genai.scorers.steps import ancestors, model_request, tool_calls
@@ -36,7 +35,7 @@ def trace_material(trace: Trace) -> list[Material]:
     return material
 
 
-def conversation_material(session: Sequence[Trace], *, tools: bool = False) -> list[Material]:
+def conversation_material(session: Sequence[Trace], *, tools: bool = False, timing: bool = False) -> list[Material]:
     """The turns in order of time, each speaker between tags of their own."""
     material = []
     for turn, trace in enumerate(in_order(session), 1):
@@ -44,8 +43,10 @@ def conversation_material(session: Sequence[Trace], *, tools: bool = False) -> l
         if tools:
             material += call_material(f"turn_{turn}_call", tool_calls(trace))
         error = _error(root) if (root := trace.data.root) else ""
-        answer = f"(no answer: the application failed with {error})" if error else _last_said(trace.outputs)
+        answer = f"(no answer: the application failed with {error})" if error else last_said(trace.outputs)
         material.append(Material(f"turn_{turn}_assistant", answer))
+        if timing and root:
+            material.append(Material(f"turn_{turn}_duration", _duration(root)))
     return material
 
 
@@ -63,14 +64,6 @@ def in_order(session: Sequence[Trace]) -> list[Trace]:
     if not isinstance(session, Sequence) or not session or not all(isinstance(item, Trace) for item in session):
         raise InvalidInput("This scorer reads a conversation. Call it with session=<a list of its traces>.")
     return sorted(session, key=lambda trace: trace.info.request_time)
-
-
-def _last_said(outputs: Any) -> Any:
-    """An app that returns the whole history is quoted for its last message only."""
-    match outputs:
-        case {"messages": [*_, {"role": "assistant"} as last]} | [*_, {"role": "assistant"} as last]:
-            return model_reply(last)
-    return unwrapped(outputs)
 
 
 def _most_telling(spans: list[Span]) -> list[Span]:
