@@ -158,3 +158,20 @@ def test_a_cut_matrix_still_accounts_for_every_row_of_its_lines():
     shown = found.tally.weakest(1)
     assert (shown.predicted, shown.counts.tolist()) == (["a", "(not shown)"], [[1, 1]])
     assert shown.positions("a", "(not shown)") == [1]
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        {"response": "spam", "sources": []},
+        {"object": "response", "output": [{"type": "message", "content": [{"type": "output_text", "text": "spam"}]}]},
+    ],
+)
+def test_the_label_may_be_the_usual_answer_of_an_app(output):
+    assert run(["spam"], [output]).confusion().accuracy.mean == 1
+
+
+def test_a_blank_expectation_is_left_out_and_a_label_is_named_in_any_spelling():
+    confusion = run(["spam", 3, " "], ["spam", "3", "spam"]).confusion()
+    assert confusion.accuracy.n == 2
+    assert [len(confusion.traces(expected=label)) for label in ("SPAM", 3.0)] == [1, 1]

@@ -103,15 +103,23 @@ class Confusion(presenter.Displayable):
 
     def traces(self, expected: object = None, predicted: object = None) -> TraceList:
         """The traces in one cell, line or column of `matrix`. With no argument, those of all the mistakes."""
-        for given, known in ((expected, self.tally.classes), (predicted, self.tally.predicted)):
-            if given is not None and str(given) not in known:
-                raise InvalidInput(f"There is no label {given!r}. The labels are {shorten(repr(known), 400)}.")
-        wanted = self.tally.positions(*(None if label is None else str(label) for label in (expected, predicted)))
+        tally = self.tally
+        wanted = tally.positions(self._among(tally.classes, expected), self._among(tally.predicted, predicted))
         return TraceList(row.trace for row in evaluations.rows(self.result.store, self.result.evaluation.key, wanted))
 
     def plot(self, kind: str | None = None, **options: Any) -> Any:
         """The matrix as a plotly heat map."""
         return presenter.current().plot(self, kind, **options)
+
+    def _among(self, known: list[str], given: object) -> str | None:
+        """The label as the matrix spells it."""
+        if given is None:
+            return None
+        text = labels.label_of(given) or str(given)
+        for label in known:
+            if label == text or (self.ignore_case and label.casefold() == text.casefold()):
+                return label
+        raise InvalidInput(f"There is no label {given!r}. The labels are {shorten(repr(known), 400)}.")
 
     def _count(self) -> labels.Tally:
         found = answers.against(self.result.store, self.result.evaluation.key, self.expected)

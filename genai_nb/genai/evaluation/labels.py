@@ -14,6 +14,7 @@ import numpy as np
 from genai_nb.entities.content import shorten
 from genai_nb.entities.encoding import loads
 from genai_nb.exceptions import InvalidInput
+from genai_nb.genai.judges.text import listed, model_reply
 from genai_nb.genai.scorers.common import answer_text
 from genai_nb.stats.classes import Counts, class_scores
 from genai_nb.store.answers import Answer
@@ -101,10 +102,10 @@ def tally(answers: list[Answer], expectation: str, path: str | None, ignore_case
     return found
 
 
-def _label(value: Any) -> str | None:
+def label_of(value: Any) -> str | None:
     """The text of a short, single value."""
     if isinstance(value, list) and len(value) == 1:
-        return _label(value[0])
+        return label_of(value[0])
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     text = str(value).strip() if isinstance(value, str | int | float) else ""
@@ -112,9 +113,9 @@ def _label(value: Any) -> str | None:
 
 
 def _expected(text: str | None, name: str) -> str | None:
-    if text is None or (value := loads(text)) in (None, "", []):
+    if text is None or not listed(value := loads(text)):
         return None
-    if (label := _label(value)) is None:
+    if (label := label_of(value)) is None:
         raise InvalidInput(f"The expectation {name!r} is not a label: one row has {shorten(text, 100)}. {_INSTEAD}")
     return label
 
@@ -128,12 +129,13 @@ def _predicted(text: str | None, path: str | None, expectation: str) -> str:
             value = value.get(key) if isinstance(value, dict) else None
     elif isinstance(value, dict):
         keys = (expectation, expectation.removeprefix("expected_"), "label", *(value if len(value) == 1 else ()))
-        value = next((value[key] for key in keys if key in value), None)
-    return _label(value) or OTHER
+        value = next((value[key] for key in (*keys, "response", "answer", "output") if key in value), None)
+    return label_of(value) or OTHER
 
 
 def _opened(value: Any) -> Any:
     """A model's reply is read as its text, and text that holds a JSON object as that object."""
+    value = model_reply(value)
     if isinstance(value, dict) and not value.keys().isdisjoint(("choices", "messages", "role")):
         value = answer_text(value)
     if isinstance(value, str) and value.lstrip().startswith("{"):
