@@ -136,7 +136,8 @@ def commit(store: Store, info: DatasetInfo, changes: Changes, author: str, note:
             f" WHERE dataset = ? AND until IS NULL AND number {IN_LIST}",
             (version, info.key, dumps(ended)),
         )
-        insert_many(db, f"INSERT INTO dataset_records (dataset, number, since, {_COLUMNS})", begun)
+        # OR FAIL spares SQLite a journal for each statement; a failure rolls the whole transaction back anyway.
+        insert_many(db, f"INSERT OR FAIL INTO dataset_records (dataset, number, since, {_COLUMNS})", begun)
         row: Sequence[Any] = (info.key, version, now, author, note, added, len(ended) - removed, removed, size)
         insert_many(db, "INSERT INTO dataset_versions", [row])
         db.execute(

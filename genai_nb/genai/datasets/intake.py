@@ -13,7 +13,7 @@ from genai_nb.entities.ids import now_ms
 from genai_nb.exceptions import InvalidInput
 from genai_nb.genai.datasets import checks
 from genai_nb.genai.evaluation import data
-from genai_nb.genai.evaluation.values import is_missing
+from genai_nb.genai.evaluation.values import is_blank
 from genai_nb.store import Store
 from genai_nb.store.dataset_records import EMPTY, State
 
@@ -47,7 +47,7 @@ class Reader:
             run_id = trace.info.trace_metadata.get(keys.SOURCE_RUN)
             source = _source("TRACE", {"trace_id": trace.trace_id} | ({"run_id": run_id} if run_id else {}))
         row, outputs = data.checked_row(0, record, trace, True, self._seen), record.get("outputs")
-        if is_missing(outputs):
+        if outputs is None or is_blank(outputs):
             outputs = None if trace is None else trace.outputs
         expectations = snapshot(row.expectations) if row.expectations else EMPTY
         if checks.applies(row.inputs, row.expectations, self.declared):

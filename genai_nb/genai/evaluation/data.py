@@ -136,7 +136,7 @@ def checked_row(index: int, record: Mapping[Any, Any], trace: Trace | None, dire
     elif is_blank(outputs):
         outputs, error = None, NO_OUTPUT
     inputs_json = snapshot(inputs)
-    record_id = None if is_missing(record.get(RECORD_ID)) else str(record[RECORD_ID])
+    record_id = None if RECORD_ID not in record or is_missing(record[RECORD_ID]) else str(record[RECORD_ID])
     answer = (None, None, None) if direct else (outputs, trace, error)
     tags = _tags(record, trace, seen)
     return Row(
