@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from genai_nb import store as stores
-from genai_nb.entities import Assessment, AssessmentSource, Feedback, SpanType, failure
+from genai_nb.entities import Assessment, AssessmentSource, Feedback, SpanType, keys
 from genai_nb.entities.content import response_text
 from genai_nb.entities.ids import new_id
 from genai_nb.exceptions import InvalidInput
@@ -75,6 +75,7 @@ class Conversation:
                 root = open_root(self.agent_name, SpanType.AGENT)
                 info = root.recording.info
                 info.experiment_id, info.tags[AGENT_TAG] = self.app.experiment_id, self.agent_name
+                info.trace_metadata.pop(keys.MODEL_ID, None)  # the notebook's active version is not this agent
                 info.trace_metadata.update(trace_metadata(None, self._id, self.reviewer))
                 with Current(root):
                     root.set_inputs(request)
@@ -82,8 +83,9 @@ class Conversation:
                         to_predict_fn(self.app.get_agent(self.agent_name).model_serving_endpoint)(**request)
                     )
             turn.trace_id, turn.answer = root.trace_id, response_text(root.outputs)
-        except Exception as error:
-            turn.error = failure.describe(error)
+        except Exception:
+            # The cause is on the trace. It may name the owner's hosts, account or other agents, so it stays there.
+            turn.error = "The agent could not answer. Try again, or tell whoever sent you the link."
 
     def rate(self, turn: Turn, helpful: bool, comment: str | None = None) -> None:
         """Rating again revises the rating. Without a comment, the earlier one stays."""

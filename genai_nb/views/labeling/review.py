@@ -52,9 +52,11 @@ class ReviewView(View):
         return self.shown.text() if self.shown else "There is nothing to review."
 
     def require_access(self) -> None:
-        """Raises once the session is deleted or the reviewer is taken off it."""
+        """Raises once the session is deleted or the reviewer is taken off it. Closes a removed agent's chat."""
         if self.session:
             self.session.reviewer(self.reviewer)
+        if self.agent and self.agent not in self.agents:
+            self.agent = None
 
     @action
     def show_items(self) -> None:
