@@ -47,6 +47,7 @@ def _review_app(
     from genai_nb.genai.labeling.links import checked_address
     from genai_nb.tracking.experiments import search_experiments
     from genai_nb.views.browser import ExperimentBrowser
+    from genai_nb.web.background import SERVED_AT
     from genai_nb.web.review_server import review_app
 
     if not store.current().path.exists():
@@ -55,9 +56,10 @@ def _review_app(
         )
     public_url = public_url and checked_address(public_url)
     first = ExperimentBrowser(experiment or search_experiments()[-1]).experiment
+    address = store.current().memo[SERVED_AT] = public_url or address
     typer.echo(f"Serving {store.current().path}")
-    typer.echo(f"Your link, which opens everything: {public_url or address}/#{shown}")
-    typer.echo(f"For a reviewer: session.link(name, base_url={public_url or address!r})")
+    typer.echo(f"Your link, which opens everything: {address}/#{shown}")
+    typer.echo(f"For a reviewer: Links in the Labeling tab, or session.link(name, base_url={address!r})")
     return review_app(store.current(), secret, first.experiment_id, host, public_url, max_bytes)
 
 

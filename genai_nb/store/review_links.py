@@ -32,6 +32,13 @@ def find(store: Store, token: str) -> Grant | None:
     return row and Grant(*row)
 
 
+def counts(store: Store, session_id: str) -> dict[str, int]:
+    """How many links to a session each person holds."""
+    with store.read() as db:
+        sql = "SELECT reviewer, count(*) FROM review_links WHERE session_id = ? GROUP BY reviewer"
+        return dict(db.execute(sql, [session_id]))
+
+
 def revoke(store: Store, experiment_id: str, session_id: str | None, reviewer: str | None) -> int:
     """End the matching links, where None matches any. Returns how many there were."""
     with store.write() as db:

@@ -11,6 +11,9 @@ from genai_nb.store import Store
 from genai_nb.tracking.experiments import active_experiment_id
 from genai_nb.web import binding, require_extra
 
+SERVED_AT = "web_address"
+"""The key in a store's `memo` under which `genai-nb serve` notes its address."""
+
 
 class WebServer:
     """A running web UI. `url` is the owner's link, which opens everything: keep it to yourself."""
@@ -59,4 +62,4 @@ def serve(host: str = "127.0.0.1", port: int = 0, public_url: str | None = None)
 def address(store: Store) -> str:
     """Where this store is being served, starting a server if there is none."""
     with stores.using(store):
-        return (store.memo.get("web") or serve()).address
+        return store.memo.get(SERVED_AT) or (store.memo.get("web") or serve()).address

@@ -145,3 +145,39 @@ def test_the_owner_browses_every_tab_and_opens_a_run(visit):
         tab.click()
         expect(tab).to_have_attribute("aria-selected", "true")
         expect(page.locator("main")).not_to_contain_text("could not be drawn")
+
+
+@pytest.mark.parametrize("size", [DESK, PHONE], ids=["desk", "phone"])
+def test_the_owner_copies_and_revokes_a_link(visit, size):
+    gn.label(run(2))
+    page = visit(gn.serve().url, size)
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.get_by_role("tab", name="Labeling").click()
+    page.get_by_role("button", name="Links").click()
+    page.get_by_label("Reviewer", exact=True).fill("审阅者")
+    page.get_by_role("button", name="Make a link").click()
+    line, shown = page.get_by_role("group", name="审阅者"), page.get_by_label("The link for 审阅者")
+    expect(line).to_contain_text("1 link")
+    line.get_by_role("button", name="Copy a new link").click()
+    expect(line).to_contain_text("2 links")
+    link = shown.input_value()
+    assert page.evaluate("navigator.clipboard.readText()") == link
+    reads_well(page, f"links-{size['width']}")
+    theirs = visit(link)
+    expect(theirs.locator(".lb-place")).to_have_text("1 of 2")
+    line.get_by_role("button", name="Revoke").click()
+    expect(line).to_have_count(0)
+    keys(theirs, "1")
+    expect(theirs.locator("main")).to_contain_text("no longer valid")
+
+
+def test_a_store_that_is_busy_for_a_moment_does_not_close_the_page(visit):
+    session = gn.label(run(2))
+    page = visit(session.link("a"))
+    expect(page.locator(".lb-place")).to_have_text("1 of 2")
+    page.route("**/frame", lambda route: route.fulfill(status=503, json={"error": {"message": "Busy"}}), times=1)
+    keys(page, "1")
+    expect(page.locator("main")).to_contain_text("The server is not answering")
+    keys(page, "1", "Enter")
+    expect(page.locator(".lb-place")).to_have_text("2 of 2")
+    assert values(session) == [["yes"], []]

@@ -1,5 +1,7 @@
 import re
+import socket
 import subprocess
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -8,6 +10,7 @@ import genai_nb as gn
 from genai_nb.exceptions import InvalidInput
 from genai_nb.genai.label_schemas import InputPassFail, create_label_schema
 from genai_nb.genai.labeling import conversation, create_labeling_session, get_review_app
+from genai_nb.web import binding
 from tests import processes
 from tests.provider import Error
 
@@ -52,7 +55,9 @@ def test_another_reviewers_screen_is_out_of_reach(session, visit):
     assert labels(session) == []
 
 
-@pytest.mark.parametrize("how", ["missing", "wrong", "revoked", "revoked in the app", "unassigned", "deleted"])
+@pytest.mark.parametrize(
+    "how", ["missing", "wrong", "revoked", "revoked in the app", "unassigned", "all unassigned", "deleted"]
+)
 def test_a_token_that_is_not_valid_reads_and_writes_nothing_even_on_an_open_page(session, visit, how):
     a, b = (visit(session.link(name)).open() for name in "ab")
     a.act("choose", position=0, question=0, option=0)
@@ -62,13 +67,14 @@ def test_a_token_that_is_not_valid_reads_and_writes_nothing_even_on_an_open_page
         "revoked": lambda: session.revoke("a"),
         "revoked in the app": lambda: get_review_app().revoke("a"),
         "unassigned": lambda: session.set_assigned_users(["b"]),
+        "all unassigned": lambda: session.set_assigned_users([]),
         "deleted": lambda: gn.delete_run(session.mlflow_run_id),
     }[how]()
     assert a.act("submit", position=0) == 401
     a.screen = None
     assert a.post() == 401 and "question" not in a.body
     assert labels(session) == []
-    assert b.post() == (401 if how == "deleted" else 200)
+    assert b.post() == (401 if how in ("deleted", "all unassigned") else 200)
 
 
 def test_the_owners_link_opens_everything_and_the_sessions_url_does_not(session, visit):
@@ -128,6 +134,7 @@ def test_a_reviewer_chats_with_an_agent_and_rates_its_replies(provider, visit):
     experiment = gn.set_experiment("shop").experiment_id
     app = get_review_app().add_agent(agent_name="helper", model_serving_endpoint="openai:/m")
     gn.set_experiment("other")
+    version = gn.set_active_model(name="another app")
     provider.script("**Five** days <script>", "退款", Error(400, "No such thing"))
     a = visit(app.link("a")).open()
     chat(a, "How long?")
@@ -138,12 +145,16 @@ def test_a_reviewer_chats_with_an_agent_and_rates_its_replies(provider, visit):
         a.act("rate", turn=1, helpful=helpful)
     a.act("comment", turn=1, text="太短")
     chat(a, "And?")
-    assert "The agent could not answer" in a.html
+    assert "The agent could not answer" in a.html and "No such thing" not in a.body
     ((first, second, failed),) = gn.search_sessions(locations=[experiment])
     (rating,) = second.info.assessments
     assert (rating.name, rating.value, rating.rationale, rating.source.source_id) == ("helpful", False, "太短", "a")
     assert (first.info.trace_metadata["mlflow.trace.user"], failed.info.state) == ("a", "ERROR")
-    assert first.info.token_usage
+    assert first.info.token_usage and "No such thing" in failed.data.spans[0].status.description
+    assert version.model_id not in first.info.trace_metadata.values()
+    app.remove_agent("helper")
+    a.act("send", message="Still there?")
+    assert "error" in a.reply and len(provider.requests) == 3
 
 
 def test_chat_is_limited_in_size_and_rate(provider, visit, monkeypatch):
@@ -170,3 +181,49 @@ def test_the_command_serves_with_no_kernel_and_links_outlast_it(session, visit, 
             finally:
                 server.kill()
     assert labels(session) == [("question 0", "a"), ("question 2", "a")]
+
+
+def open_links(owner, session):
+    owner.open().act("show_tab", 0, name="Labeling")
+    owner.act("share", -1, session_id=session.labeling_session_id)
+    return owner
+
+
+def test_the_owner_makes_and_revokes_links_at_the_address_being_served(session, visit, fresh_store):
+    fresh_store.flush()
+    with subprocess.Popen([processes.COMMAND, "serve", "--port", "0"], stdout=subprocess.PIPE, text=True) as server:
+        try:
+            link = next(found[0] for line in server.stdout if (found := re.search(r"http://\S+#\w+", line)))
+            owner = open_links(visit(link), session)
+            owner.act("make", -1, name="a")
+            made = owner.reply["copy"]
+            assert made.partition("#")[0] == link.partition("#")[0]
+            a = visit(made).open()
+            assert a.label(0) == 200 and labels(session) == [("question 0", "a")]
+            owner.act("make", -1, name="stranger")
+            assert "not assigned" in owner.reply["error"]
+            owner.act("make", -1, name="b", address="https://example.org/review/")
+            assert owner.reply["copy"].startswith("https://example.org/review/#")
+            owner.act("revoke", -1, name="a")
+            assert "Revoked 1 link of a" in owner.html and a.post() == 401
+        finally:
+            server.kill()
+
+
+def test_a_reviewers_summary_has_no_links_and_a_saved_notebook_holds_none(session, visit):
+    a = visit(session.link("a")).open()
+    assert (a.label(0), a.label(2)) == (200, 200) and "2 of 2" in a.html
+    for view in range(len(a.views)):
+        a.act("make", view, name="b")
+        assert "error" in a.reply and "Links" not in a.html
+
+    screen = gn.show(session).view
+    for _ in range(4):
+        screen.browse(1)
+    token = screen.body.links.make("b").copy.partition("#")[2]
+    assert token in screen.render() and token not in screen.static_html() + screen.text()
+
+
+def test_a_server_on_every_interface_is_addressed_by_the_machines_name():
+    listener = types.SimpleNamespace(getsockname=lambda: ("0.0.0.0", 5000))
+    assert binding.url_of(listener) == f"http://{socket.gethostname()}:5000"

@@ -203,14 +203,17 @@ class LabelingSession(presenter.Displayable):
     def set_assigned_users(
         self, assigned_users: Iterable[str], *, reviewers_per_item: int | None = _KEEP
     ) -> LabelingSession:
-        """Say who may label, besides whoever is logged in here. Someone who is taken off keeps their labels.
+        """Say who may label, besides whoever is logged in here. Someone taken off keeps labels, but not links.
 
         With `reviewers_per_item` the items are dealt out so that each goes to that many of them; None gives all to all.
         """
         with self.store.edit():
             info = self._existing()
             each = info.reviewers_per_item if reviewers_per_item is _KEEP else reviewers_per_item
-            labeling.assign(self.store, info.key, *checked_users(assigned_users, each))
+            users, each = checked_users(assigned_users, each)
+            labeling.assign(self.store, info.key, users, each)
+            for name in set(info.assigned_users) - set(users):  # with nobody assigned, a link would open every item
+                self.revoke(name)
         return self
 
     def sync(self, to_dataset: str | EvaluationDataset) -> EvaluationDataset:

@@ -16,6 +16,7 @@ from genai_nb.store import label_responses
 from genai_nb.views import formats
 from genai_nb.views.base import Outcome, View, action
 from genai_nb.views.labeling.form import Option, control
+from genai_nb.views.labeling.links import LinksView
 
 SKIPPED_SHOWN = 8
 
@@ -27,6 +28,7 @@ class SummaryView(View):
 
     def __init__(self, session: LabelingSession, me: Reviewer, owner: bool, go: Callable[[int], object]) -> None:
         self.session, self.me, self.owner, self._go = session, me, owner, go
+        self.links = LinksView(session) if owner else None
 
     def context(self, live: bool) -> Mapping[str, Any]:
         info, states = self.me.session, self.me.states

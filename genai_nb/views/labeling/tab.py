@@ -17,6 +17,7 @@ from genai_nb.store import Store, labeling
 from genai_nb.tracking.runs import restore_run
 from genai_nb.views.base import Outcome, View, action
 from genai_nb.views.labeling import creating
+from genai_nb.views.labeling.links import LinksView
 from genai_nb.views.labeling.schemas import SchemaList, whole_number
 from genai_nb.views.tabs import Place
 
@@ -37,6 +38,7 @@ class LabelingTab(View):
         self.start = 0
         self.editing: str | None = None
         """The id of the session whose reviewers are being edited, or "new"."""
+        self.links: LinksView | None = None
 
     @property
     def rows(self) -> list[Any]:
@@ -81,7 +83,11 @@ class LabelingTab(View):
 
     @action
     def edit(self, session_id: str | None) -> None:
-        self.editing = session_id
+        self.editing, self.links = session_id, None
+
+    @action
+    def share(self, session_id: str) -> None:
+        self.editing, self.links = None, LinksView(catalog.get_labeling_session(session_id))
 
     @action
     def create(

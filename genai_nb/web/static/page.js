@@ -9,6 +9,7 @@ let [screen, screenId, timer, queue] = [null, null, 0, Promise.resolve()];
 
 async function exchange(request) {
   const response = await fetch("frame", { method: "POST", headers, body: JSON.stringify({ screen: screenId, request }) });
+  if (response.status >= 500) throw new Error(response.statusText); // a passing fault: keep the page, and try again
   const answer = await response.json();
   if (response.status === 413) return screen.paint({ reply: { id: request.id, error: answer.error.message } });
   if (!response.ok) return refuse(answer.error.message);

@@ -1,0 +1,50 @@
+"""Where a session's owner makes, copies and revokes reviewers' links."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+from genai_nb.genai.labeling.session import LabelingSession
+from genai_nb.store import review_links
+from genai_nb.views import formats
+from genai_nb.views.base import Outcome, View, action
+
+
+class LinksView(View):
+    """The store keeps only a hash, so each copy is a new link. None is drawn in the output that a notebook saves."""
+
+    template = "labeling_links.html"
+
+    def __init__(self, session: LabelingSession) -> None:
+        self.session = session
+        self.address = ""
+        self.made: tuple[str, str] | None = None
+        """A reviewer and their new link, on screen in case the browser refuses the clipboard."""
+
+    def context(self, live: bool) -> Mapping[str, Any]:
+        held = review_links.counts(self.session.store, self.session.labeling_session_id)
+        return {
+            "people": dict.fromkeys(self.session.assigned_users, 0) | held,
+            "is_local": self.made and urlsplit(self.made[1]).hostname in ("127.0.0.1", "::1", "localhost"),
+        }
+
+    def text(self) -> str:
+        return ""
+
+    @action
+    def make(self, name: str, address: str | None = None) -> Outcome:
+        address = self.address if address is None else address.strip()
+        name = self.session.reviewer(name).name
+        self.made, self.address = (name, self.session.link(name, address or None)), address
+        return Outcome(f"Made a link for {name}", focus=f"{self.id}-link", copy=self.made[1])
+
+    @action
+    def revoke(self, name: str) -> Outcome:
+        self.made = None
+        return Outcome(f"Revoked {formats.plural(self.session.revoke(name), 'link')} of {name}; the labels stay")
+
+    @action
+    def hide(self) -> None:
+        self.made = None
