@@ -13,11 +13,14 @@ from functools import cached_property
 from statistics import NormalDist
 
 import numpy as np
+from numpy.typing import NDArray
 
 from genai_nb.stats.intervals import Floats
 
 MIN_LABELS = 2
 _Z = NormalDist().inv_cdf(0.975)
+_PICKED_Z = 3
+_MOSTLY = 0.9
 
 
 @dataclass(frozen=True)
@@ -127,6 +130,22 @@ class Correction:
     def _is_two_valued(self) -> bool:
         """Only a rate's variance is sure to fall again as its mean nears the far bound."""
         return bool(np.isin(self.labels, self.bounds).all())
+
+
+def fair_part(verdicts: Floats, labelled: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Which labels of a sample, given in the order of drawing, are still a uniform sample while others are missing.
+
+    Someone who has reviewed the run's failures has labelled the sample's failures too. The sign is that the labelled
+    rows' verdicts are unlike the sample's. Then only the start of the sample counts, as far as it is mostly labelled.
+    """
+    size, seen = len(labelled), int(labelled.sum())
+    if seen in (0, size) or not np.ptp(verdicts):
+        return labelled
+    error = math.sqrt(verdicts.var(ddof=1) * (1 / seen - 1 / size))
+    if abs(verdicts[labelled].mean() - verdicts.mean()) <= _PICKED_Z * error:
+        return labelled
+    lengths = np.arange(1, size + 1)
+    return labelled & (lengths <= lengths[np.cumsum(labelled) >= _MOSTLY * lengths].max(initial=0))
 
 
 def _growth(distances: Floats, counts: Floats, unseen: float) -> float:

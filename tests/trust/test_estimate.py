@@ -127,3 +127,22 @@ def test_runs_with_the_same_outputs_and_several_candidates():
         comparison.estimate("grade")
     found = comparison.estimate("grade", "c")
     assert found.low < found.mean == 0 < found.high
+
+
+@pytest.mark.parametrize("size", [60, None])
+def test_reviewed_failures_that_fall_in_the_sample_wait_for_the_rest_of_it(size):
+    def passes(trace):
+        return trace.inputs["i"] % 4 != 0
+
+    rows = [{"inputs": {"i": i}, "outputs": "a"} for i in range(200)]
+    result = gn.evaluate(rows, [gn.scorer(lambda inputs: inputs["i"] % 4 != 0, name="grade")])
+    give_all(result.traces, lambda trace: None if passes(trace) else False)
+    sample = gn.label(result, sample=size, seed=0).traces
+    with pytest.raises(InvalidInput, match="seem to have been chosen"):
+        result.estimate("grade")  # these labels alone say 0%, and people would say 75%
+    give_all(sample[:20], passes)
+    found = result.estimate("grade")
+    assert 20 <= found.n_labels <= 23 and found.low < 0.75 < found.high
+    assert found.n_labels + found.n_picked == 20 + sum(not passes(trace) for trace in sample[20:])
+    give_all(sample[20:], passes)
+    assert (result.estimate("grade").n_labels, result.estimate("grade").n_picked) == (len(sample), 0)

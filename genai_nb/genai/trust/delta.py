@@ -54,7 +54,7 @@ def of_matchup(matchup: Matchup, name: str, these_rows: bool = False) -> Estimat
         after.verdicts[right] - before.verdicts[left],
         np.where(known, 0.0, after.labels[right] - before.labels[left]),
         known,
-        np.isin(left, in_left) & np.isin(right, in_right),
+        np.where(np.isin(right, in_right), sampling.turns(left, in_left), -1),
     )
     kind = matchup.paired[name].kind
     return entries.estimate(name, kind, bounds_of(columns, calls), these_rows=these_rows, is_delta=True)

@@ -17,7 +17,7 @@ from genai_nb.genai.evaluation.result import EvaluationResult
 from genai_nb.genai.trust import cases, sampling, wording
 from genai_nb.genai.trust.cases import Scale
 from genai_nb.stats.column import Column, Mask
-from genai_nb.stats.corrected import MIN_LABELS, Correction
+from genai_nb.stats.corrected import MIN_LABELS, Correction, fair_part
 from genai_nb.stats.intervals import Floats, wilson
 from genai_nb.store import Store, label_samples, summaries
 
@@ -39,7 +39,9 @@ class Estimate(presenter.Displayable):
     n_labels: int
     """The sampled rows whose labels it rests on."""
     n_sampled: int
-    """Those, and the sampled rows that still need a label."""
+    """Those, and the sampled rows that are not counted yet."""
+    n_picked: int = 0
+    """Sampled rows whose labels wait until the rest of the sample catches up, as someone seems to have chosen them."""
     n: int
     """The rows that it is about. Scorer errors and skipped rows are left out, as they are from any mean."""
     raw: float
@@ -104,7 +106,7 @@ def of_run(result: EvaluationResult, name: str, these_rows: bool = False) -> Est
         calls = calls_of(store, run.key, column)
         drawn = sampling.positions(label_samples.of_run(store, run.key))
     positions = np.arange(run.size)
-    entries = Entries(positions // run.repeats, *calls, np.isin(positions, drawn))
+    entries = Entries(positions // run.repeats, *calls, sampling.turns(positions, drawn))
     return entries.estimate(name, column.kind, bounds_of([column], [calls]), these_rows=these_rows)
 
 
@@ -124,7 +126,12 @@ class Entries(NamedTuple):
     labels: Floats
     known: Mask
     """Where `labels` is sure without anyone's help."""
-    drawn: Mask
+    turns: NDArray[np.intp]
+    """Each one's place in the sample, or -1."""
+
+    @property
+    def drawn(self) -> Mask:
+        return self.turns >= 0
 
     def estimate(
         self, name: str, kind: ScoreKind, bounds: tuple[float, float], *, these_rows: bool, is_delta: bool = False
@@ -133,7 +140,8 @@ class Entries(NamedTuple):
         if not counted.any():
             raise TooFewLabels(f"The scorer gave {name!r} no value on any row, so there is nothing to correct.")
         open_ = counted & ~self.known
-        labelled = open_ & self.drawn & ~np.isnan(self.labels)
+        labelled = self._fairly_labelled(open_ & self.drawn)
+        n_picked = len(np.unique(self.rows[open_ & self.drawn & ~np.isnan(self.labels) & ~labelled]))
         n, n_sampled, n_labels = (len(np.unique(self.rows[mask])) for mask in (counted, open_ & self.drawn, labelled))
         reach = bounds[1] - bounds[0]
         known = self.labels[counted & self.known]
@@ -144,7 +152,8 @@ class Entries(NamedTuple):
         elif n_labels < MIN_LABELS:
             unused = len(np.unique(self.rows[open_ & ~self.drawn & ~np.isnan(self.labels)]))
             raise TooFewLabels(
-                wording.too_few_labels(name, is_delta, bool(self.drawn.any()), n_sampled, n_labels, unused)
+                wording.picked(n_picked)
+                or wording.too_few_labels(name, is_delta, bool(self.drawn.any()), n_sampled, n_labels, unused)
             )
         else:
             judged, labels = (self._by_row(values, labelled) for values in (self.verdicts, self.labels))
@@ -153,7 +162,7 @@ class Entries(NamedTuple):
             correction = Correction(self.verdicts[open_], judged, labels, limits, known, reach, repeats, these_rows)
             mean, (low, high) = correction.mean, correction.interval()
         raw = float(self._by_row(self.verdicts, counted).mean())
-        counts = {"n": n, "n_sampled": n_sampled, "n_labels": n_labels}
+        counts = {"n": n, "n_sampled": n_sampled, "n_labels": n_labels, "n_picked": n_picked}
         return Estimate(
             name=name,
             mean=mean,
@@ -165,6 +174,12 @@ class Entries(NamedTuple):
             correction=correction,
             **counts,
         )
+
+    def _fairly_labelled(self, sampled: Mask) -> Mask:
+        order = np.flatnonzero(sampled)[np.argsort(self.turns[sampled], kind="stable")]
+        fair = np.zeros_like(sampled)
+        fair[order] = fair_part(self.verdicts[order], ~np.isnan(self.labels[order]))
+        return fair
 
     def _by_row(self, values: Floats, among: Mask) -> Floats:
         _, row, sizes = np.unique(self.rows[among], return_inverse=True, return_counts=True)

@@ -2,14 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
 
 from genai_nb.store import Store, label_samples, pages
 from genai_nb.store.label_samples import Sample
 
 
 def positions(samples: Iterable[Sample]) -> list[int]:
-    return sorted({position for sample in samples for position in sample.positions})
+    """In the order of drawing, which is the order that reviewers see."""
+    return list(dict.fromkeys(position for sample in samples for position in sample.positions))
+
+
+def turns(positions: NDArray[np.intp], drawn: Sequence[int]) -> NDArray[np.intp]:
+    """Each position's place in `drawn`, or -1."""
+    places = np.full(max([positions.max(initial=0), *drawn]) + 1, -1, np.intp)
+    places[list(drawn)] = np.arange(len(drawn))
+    return places[positions]
 
 
 def trace_ids(store: Store, runs: Iterable[int]) -> set[str]:

@@ -142,7 +142,18 @@ def advice(estimate: Estimate) -> str:
     return f"About {more:,} more label{'s' * (more != 1)} would bring it to {target}."
 
 
+def picked(count: int) -> str | None:
+    if not count:
+        return None
+    return (
+        f"The labels on {rows(count, 'sampled')} do not count yet, as those rows seem to have been chosen by the "
+        "scorer's verdict. Label the sample in its order, and they count as you reach them."
+    )
+
+
 def unfinished(estimate: Estimate) -> str | None:
+    if estimate.n_picked:
+        return picked(estimate.n_picked)
     if not (waiting := estimate.n_sampled - estimate.n_labels):
         return None
     verb = "has" if waiting == 1 else "have"
