@@ -106,6 +106,8 @@ def _simplify(value: Any) -> object:
             return None
         if isinstance(value, pandas.DataFrame):
             return value.to_dict("records")
+    if type(value).__module__ == "numpy" and hasattr(value, "dtype") and value.dtype.kind == "M":
+        return value.astype(str).tolist()  # `tolist` alone gives nanoseconds as an integer
     for method in ("model_dump", "tolist", "isoformat"):
         # Looked up on the class, since a mock or a proxy claims to have every attribute.
         if hasattr(type(value), method):

@@ -117,3 +117,7 @@ def test_json_values_come_back_unchanged_and_hash_alike_in_any_key_order():
         assert json.dumps(plain(value)) == json.dumps(value)
         assert fingerprint(snapshot(value)) == fingerprint(json.dumps(value, sort_keys=True))
     assert len({fingerprint(text) for text in ('{"a":1}', '{"a":"1"}', '{"a":true}', '{"b":1}')}) == 4
+
+
+def test_numpy_times_are_text_at_any_precision():
+    assert plain(np.array(["2020-01-02"], dtype="datetime64[ns]")) == ["2020-01-02T00:00:00.000000000"]
