@@ -16,6 +16,7 @@ import time
 from collections.abc import Awaitable, Iterator
 from typing import Any, TypeVar
 
+from genai_nb.exceptions import StopRun
 from genai_nb.runtime.threads import carried, start_detached
 
 T = TypeVar("T")
@@ -25,20 +26,22 @@ class Home:
     """The event loop of whoever started a job: the kernel's in a notebook, else one long-lived background loop."""
 
     def __init__(self) -> None:
-        self._loop = _running_loop()
+        self._loop, self._thread = _running_loop(), threading.current_thread()
         self._needed = False
         self._wake = threading.Event()
         self._pending: set[concurrent.futures.Future[Any]] = set()
 
     def run(self, awaitable: Awaitable[T], timeout: float | None = None) -> T:
         """From a worker thread: await on the home loop, in this thread's context, and return the result."""
-        future = asyncio.run_coroutine_threadsafe(_guarded(awaitable, timeout), self._loop or _background_loop())
+        loop = self._loop or _background_loop()
+        _require_open(loop)
+        future = asyncio.run_coroutine_threadsafe(_guarded(awaitable, timeout), loop)
         self._pending.add(future)
         if not self._needed:
             self._needed = True
             self._wake.set()
         try:
-            value, error = future.result()
+            value, error = _result(future, loop)
         finally:
             self._pending.discard(future)
         if error is not None:
@@ -54,10 +57,10 @@ class Home:
         """Block until `future` is done. If that blocks the home loop while a coroutine needs it, keep it turning."""
         deadline = time.monotonic() + timeout
         future.add_done_callback(lambda _: self._wake.set())
-        blocks_home = self._loop is not None and self._loop is _running_loop()
+        loop = self._blocked_loop()
         while not future.done() and (left := deadline - time.monotonic()) > 0:
-            if blocks_home and self._needed:
-                _pump(asyncio.get_running_loop(), future, left)
+            if loop and self._needed:
+                _pump(loop, future, left)
             elif self._wake.wait(min(left, 0.1)):  # in slices, because Windows delivers no interrupt during a wait
                 self._wake.clear()
 
@@ -65,6 +68,13 @@ class Home:
         """For a caller about to block: a loop that cannot be pumped (uvloop) gives way to the background one."""
         if not isinstance(self._loop, asyncio.BaseEventLoop):
             self._loop = None
+
+    def _blocked_loop(self) -> asyncio.AbstractEventLoop | None:
+        """The home loop, if only this thread can turn it: it runs here now, or it did and has been left stopped."""
+        loop = self._loop
+        if loop is None or loop.is_closed() or threading.current_thread() is not self._thread:
+            return None
+        return loop if _running_loop() in (loop, None) else None
 
 
 current_home: contextvars.ContextVar[Home | None] = carried("genai_nb_home")
@@ -86,6 +96,20 @@ async def _guarded(awaitable: Awaitable[T], timeout: float | None) -> tuple[T | 
         return await (asyncio.wait_for(awaitable, timeout) if timeout else awaitable), None
     except (Exception, SystemExit, KeyboardInterrupt) as error:
         return None, error
+
+
+def _result(future: concurrent.futures.Future[T], loop: asyncio.AbstractEventLoop) -> T:
+    """A loop that closes drops the calls it has not begun, and nothing would ever settle their futures."""
+    while True:
+        try:
+            return future.result(0.5)
+        except TimeoutError:
+            _require_open(loop)
+
+
+def _require_open(loop: asyncio.AbstractEventLoop) -> None:
+    if loop.is_closed():
+        raise StopRun("The event loop that started the evaluation has closed. Await the job before the loop ends.")
 
 
 def _running_loop() -> asyncio.AbstractEventLoop | None:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from genai_nb.entities.encoding import dumps, loads
-from genai_nb.entities.scores import APP_ERROR, PENDING, SKIPPED, Cell, ScorerInfo
+from genai_nb.entities.scores import APP_ERROR, ERROR, PENDING, SCORED, SKIPPED, Cell, ScorerInfo
 from genai_nb.stats.grades import Verdict, combine
 from genai_nb.store.assessment_rows import VISIBLE
 from genai_nb.store.sql import scalar
@@ -108,6 +108,15 @@ def mark_outdated(db: sqlite3.Connection, run: int, scorer: str) -> None:
     for (score,) in db.execute("SELECT id FROM run_scores WHERE run = ? AND scorer = ?", (run, scorer)).fetchall():
         sql = "UPDATE cells SET stale = ?, revision = ? WHERE score = ? AND state NOT IN (?, ?)"
         db.execute(sql, (_OUTDATED, next_revision(db, score), score, PENDING, APP_ERROR))
+
+
+def retire_dropped_names(db: sqlite3.Connection, run: int) -> None:
+    """Hide each score that its scorer, since it was changed, gives on no row. Its verdicts stay on the traces."""
+    db.execute(
+        "UPDATE run_scores SET used = 0 WHERE run = ? AND used"
+        " AND NOT EXISTS (SELECT 1 FROM cells WHERE score = run_scores.id AND state IN (?, ?))",
+        (run, SCORED, ERROR),
+    )
 
 
 def next_revision(db: sqlite3.Connection, score: int) -> int:

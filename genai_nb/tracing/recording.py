@@ -41,7 +41,8 @@ class Recording:
 
     def __init__(self, name: str, start_ns: int) -> None:
         scope = current_scope.get()
-        run = (scope and scope.run) or active_run()
+        # A thread that the app started may outlive the evaluation.
+        run = scope.run if scope and scope.run and not scope.run.ended else active_run()
         tags = {**scope.tags, keys.TRACE_NAME: name} if scope else {keys.TRACE_NAME: name}
         metadata = dict(scope.metadata) if scope else {}
         if run:

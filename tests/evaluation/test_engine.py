@@ -1,5 +1,6 @@
 import asyncio
 import functools
+import gc
 import re
 import signal
 import sys
@@ -10,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import genai_nb as gn
-from genai_nb.exceptions import StoreError
+from genai_nb.exceptions import StopRun, StoreError
 from tests import processes
 from tests.evaluation.cases import answered, counts, exact, questions
 
@@ -293,3 +294,53 @@ def test_the_users_mask_spares_our_own_records_and_what_it_changed_is_not_rescor
     assert (result.metrics, result.reason) == ({"top_1/mean": 0.5}, "")
     assert gn.search_traces(model_id=model.model_id)["response"].tolist() == ["no room", "room #"]
     assert counts(result.rescore([top_1]), "top_1") == (1, 0, 1, 0)
+
+
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
+def test_a_job_outlives_an_event_loop_that_stops_and_says_when_it_has_closed():
+    async def app(i):
+        await asyncio.sleep(0.01)
+        return i
+
+    async def start():
+        return gn.start_evaluation(questions(3), [exact], app)
+
+    loop = asyncio.new_event_loop()
+    assert loop.run_until_complete(start()).result().metrics == {"exact/mean": 1.0}
+    job = loop.run_until_complete(start())
+    loop.close()
+    with pytest.raises(StopRun, match="event loop that started the evaluation has closed"):
+        job.result()
+    assert gn.evaluate(questions(3), [exact], app, resume=job.run_id).metrics == {"exact/mean": 1.0}
+    del job
+    gc.collect()  # so that the calls which the loop dropped warn in this test
+
+
+def test_old_traffic_is_replayed_with_its_further_arguments_and_warns_of_masked_ones(caplog):
+    calls = []
+
+    @gn.trace
+    def app(question, **options):
+        calls.append(options)
+
+    app("Why?", temperature=1, api_key="abc")
+    gn.evaluate(gn.search_traces(), [], app)
+    assert calls[1] == {"temperature": 1, "api_key": "[REDACTED]"}
+    assert "The inputs of row 0 were stored masked" in caplog.text
+
+
+def test_a_background_job_keeps_the_data_that_it_was_started_with():
+    data, go_on = questions(3), threading.Event()
+    job = gn.start_evaluation(data, [exact], lambda i: go_on.wait(120) and i, max_workers=1)
+    data[2]["inputs"]["i"] = 9
+    go_on.set()
+    assert job.result().metrics == {"exact/mean": 1.0}
+
+
+def test_a_thread_that_outlives_the_evaluation_adds_no_trace_to_its_run():
+    go_on = threading.Event()
+    thread = threading.Thread(target=lambda: go_on.wait(120) and step(1))
+    result = gn.evaluate(questions(1), [], lambda i: thread.start())
+    go_on.set()
+    thread.join()
+    assert (len(gn.search_traces(run_id=result.run_id)), len(gn.search_traces())) == (1, 2)

@@ -182,3 +182,10 @@ def test_feedback_that_is_no_score_of_the_run_has_its_columns_too():
     label(first, 1, "tone", "curt")
     frame = gn.evaluate(first, []).result_df
     assert frame["tone/value"].tolist() == [None, "curt"]
+
+
+def test_a_name_that_a_changed_scorer_no_longer_gives_leaves_the_summary():
+    result = returning(Feedback("old", False))
+    result.rescore([gn.scorer(lambda outputs: Feedback("new", True), name="s")])
+    assert (list(result.scores), result.metrics, result.reason) == (["new"], {"new/mean": 1.0}, "")
+    assert [item.value for item in gn.get_assessment_history(result.traces[0].trace_id, "old")] == [False]

@@ -231,3 +231,10 @@ def test_what_the_judges_have_spent_is_stored_while_the_run_goes_on(provider):
     finally:
         go_on.set()
         job.result()
+
+
+def test_rows_with_equal_inputs_are_each_run_once_whatever_their_order():
+    data = [{"inputs": {"i": 1}, "expectations": {"expected_response": value}} for value in (1, 2, 3)]
+    trial = gn.evaluate(data, [exact], lambda i: i, limit=1)
+    result = gn.evaluate(data[::-1], [exact], lambda i: i, resume=trial)
+    assert result.result_df["expected_response/value"].tolist() == [1, 3, 2]

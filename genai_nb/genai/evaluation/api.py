@@ -67,4 +67,4 @@ def start_evaluation(data: Any, scorers: Sequence[Scorer], *args: Any, **options
 
     `job.result()` or `await job` waits for it, and `job.cancel()` stops it.
     """
-    return plan(Request(data, scorers, *args, **options)).start()
+    return plan(Request(data, scorers, *args, **options), background=True).start()

@@ -60,7 +60,9 @@ class Engine:
     """Makes and records the calls of one run. It is set up in the caller's thread, and then run from another."""
 
     def __init__(self, run: ActiveRun, key: int, app: App | None, scorings: Sequence[Scoring], settings: Settings):
-        self.run, self.key, self.app, self.scorings, self.settings = run, key, app, scorings, settings
+        self.run = replace(run)
+        """A handle of its own, which ends with the job, whenever the user's `start_run` block does."""
+        self.key, self.app, self.scorings, self.settings = key, app, scorings, settings
         self.store, self.home = run.store, Home()
         self.stopped = threading.Event()
         self.cause: BaseException | None = None

@@ -19,7 +19,7 @@ from genai_nb.genai.evaluation.prediction import SHEET_SPAN
 from genai_nb.genai.evaluation.result import EvaluationResult
 from genai_nb.genai.evaluation.workers import Task
 from genai_nb.runtime.threads import start_detached
-from genai_nb.store import evaluations, runs, summaries
+from genai_nb.store import cells, evaluations, runs, summaries
 
 QUIET_SECONDS = 0.3
 """A run that ends sooner shows no progress, and so imports nothing for it."""
@@ -176,6 +176,7 @@ class EvaluationJob(presenter.Displayable):
             engine.stop(error)
         finally:
             self.store.memo.pop(("job", self.run_id), None)
+            engine.run.ended = True
             self._future.set_result(None)
             self.store.announce()
 
@@ -185,6 +186,9 @@ class EvaluationJob(presenter.Displayable):
             engine.cause = None  # it came too late to leave anything undone
         store.flush()
         evaluations.save_scorers(store, engine.key, [scoring.info() for scoring in engine.scorings])
+        if plan.resumes or not plan.sets_status:
+            with store.write() as db:
+                cells.retire_dropped_names(db, engine.key)
         if plan.resumes:
             evaluations.release_spare_traces(store, engine.key, engine.app.name if engine.app else SHEET_SPAN)
         if plan.sets_status:

@@ -20,6 +20,7 @@ from genai_nb.genai.evaluation.job import EvaluationJob, Plan
 from genai_nb.genai.evaluation.prediction import App
 from genai_nb.genai.evaluation.result import EvaluationResult, load_result
 from genai_nb.genai.evaluation.scoring import Scoring, checked
+from genai_nb.genai.evaluation.values import own_copy
 from genai_nb.genai.evaluation.workers import Task
 from genai_nb.genai.scorers.base import Scorer
 from genai_nb.llm.prices import require_price
@@ -50,7 +51,7 @@ class Request:
     resume: Any = None
 
 
-def plan(request: Request) -> EvaluationJob:
+def plan(request: Request, *, background: bool = False) -> EvaluationJob:
     store = stores.current()
     scorers = checked(request.scorers)
     app = None if request.predict_fn is None else App(request.predict_fn)
@@ -58,6 +59,8 @@ def plan(request: Request) -> EvaluationJob:
     criteria.check(request.quality_criteria, scorers)
     given, dataset = _frozen(request)
     rows = data.read(given, store, direct=app is not None)
+    for row in rows if background else ():  # the caller goes on meanwhile, and may change its data
+        row.inputs, row.outputs, row.expectations = own_copy([row.inputs, row.outputs, row.expectations])
     if app:
         app.check(rows)
     earlier = None if request.resume is None else resuming.reopen(store, request.resume, scorers, app, repeats)

@@ -6,7 +6,7 @@ import contextlib
 import inspect
 import io
 import threading
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,7 +21,7 @@ from genai_nb.llm.pacing import Pace, PacedCall
 from genai_nb.llm.scope import Budget, Stopped
 from genai_nb.runtime.loops import resolve
 from genai_nb.tracing.decorator import Traced
-from genai_nb.tracing.recording import RecordedSpan, current_span, in_progress, open_root, open_under
+from genai_nb.tracing.recording import RecordedSpan, current_span, in_progress, open_root, open_under, warn_once
 
 SHEET_SPAN = "root_span"
 
@@ -62,13 +62,22 @@ class App:
         self._traced = Traced.of(predict_fn)
         self.name = self._traced.name
         self._pace = Pace("app", counts_from_start=True)
+        self._others: str | None = None
+        """The name of its `**` parameter, under which a trace records the further arguments."""
 
-    def check(self, rows: Iterable[Row]) -> None:
+    def check(self, rows: Sequence[Row]) -> None:
         """Refuse the first row whose inputs do not fit the function's parameters."""
+        if masked := [
+            row.index for row in rows if masking.MASK in row.inputs_json and masking.MASK in dumps(row.inputs)
+        ]:
+            warn_once(
+                f"The inputs of row {masked[0]} were stored masked, so the app gets {masking.MASK} in their place."
+            )
         try:
             signature = self._signature()
         except (TypeError, ValueError):  # some built-ins have no signature
             return
+        self._others = next((p.name for p in signature.parameters.values() if p.kind is p.VAR_KEYWORD), None)
         first_with: dict[tuple[Any, ...], int] = {}
         for row in rows:
             first_with.setdefault(tuple(row.inputs), row.index)
@@ -130,7 +139,10 @@ class App:
         return Answer(root.recording.to_trace(), outputs)
 
     def _call(self, row: Row) -> Any:
-        result = resolve(self._traced.function(**own_copy(row.inputs)))
+        inputs = own_copy(row.inputs)
+        if self._others and isinstance(inputs.get(self._others), dict):
+            inputs.update(inputs.pop(self._others))
+        result = resolve(self._traced.function(**inputs))
         if isinstance(result, Iterator) and not isinstance(result, io.IOBase):
             return self._fold(list(result))
         return self._fold(resolve(_collect(result))) if isinstance(result, AsyncIterator) else result

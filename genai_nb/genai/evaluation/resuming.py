@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from genai_nb.entities.encoding import plain
+from genai_nb.entities.encoding import fingerprint, plain, snapshot
 from genai_nb.entities.scores import Evaluation
 from genai_nb.exceptions import InvalidInput
 from genai_nb.genai.evaluation import stored
@@ -16,6 +16,7 @@ from genai_nb.genai.evaluation.result import load_result
 from genai_nb.genai.evaluation.scoring import Scoring
 from genai_nb.genai.scorers.base import Scorer
 from genai_nb.store import Store, evaluations, runs
+from genai_nb.store.evaluations import RowKey, StoredRow
 from genai_nb.tracking.runs import ActiveRun
 
 _NEW_RUN = "or leave out `resume` to start a new run."
@@ -54,10 +55,15 @@ def align(store: Store, earlier: Evaluation, rows: list[Row]) -> dict[int, str |
     if len(rows) * earlier.repeats < earlier.size:
         had = earlier.size // earlier.repeats
         raise InvalidInput(f"The run has {had:,} rows and `data` only {len(rows):,}. Pass the same data, {_NEW_RUN}")
-    placed = {index: rows[index] for index, inputs in known.items() if rows[index].inputs_hash == inputs}
+    placed = _place_twins(store, earlier, finished, rows)
+    taken = {row.index for row in placed.values()}
+    for index in known.keys() - placed.keys() - taken:
+        if rows[index].inputs_hash == known[index]:
+            placed[index] = rows[index]
+            taken.add(index)
     spare: dict[int, deque[Row]] = {}
     for row in rows:
-        if row.index not in placed:
+        if row.index not in taken:
             spare.setdefault(row.inputs_hash, deque()).append(row)
     for index in sorted(known.keys() - placed.keys()):
         if not spare.get(known[index]):
@@ -68,6 +74,28 @@ def align(store: Store, earlier: Evaluation, rows: list[Row]) -> dict[int, str |
     rest = iter(sorted((row for group in spare.values() for row in group), key=lambda row: row.index))
     rows[:] = [placed.get(index) or next(rest) for index in range(len(rows))]
     return {key.position: key.error for key in finished}
+
+
+def _place_twins(store: Store, earlier: Evaluation, finished: Sequence[RowKey], rows: Sequence[Row]) -> dict[int, Row]:
+    """Rows with equal inputs are told apart by what else they hold. The result is by index in the run."""
+    shared = {inputs for inputs, count in Counter(row.inputs_hash for row in rows).items() if count > 1}
+    calls = {key.position // earlier.repeats: key.position for key in finished if key.inputs_hash in shared}
+    if not calls:
+        return {}
+    direct = earlier.details.get("app") is not None
+
+    def likeness(row: Row | StoredRow, inputs: Any, outputs: Any) -> int:
+        return fingerprint(snapshot([inputs, None if direct else outputs, row.expectations, row.tags, row.record_id]))
+
+    twins: dict[int, deque[Row]] = {}
+    for row in rows:
+        if row.inputs_hash in shared:
+            twins.setdefault(likeness(row, row.inputs, row.outputs), deque()).append(row)
+    return {
+        old.position // earlier.repeats: alike.popleft()
+        for old in evaluations.rows(store, earlier.key, list(calls.values()))
+        if (alike := twins.get(likeness(old, old.trace.inputs, old.trace.outputs)))
+    }
 
 
 def keep_edited_expectations(store: Store, run: int, rows: Sequence[Row], redone: set[int], repeats: int) -> None:
