@@ -183,3 +183,9 @@ def test_a_threshold_on_words_that_a_pass_if_reads_is_on_their_pass_rate():
     settings = {"pass_if": lambda value: value == "good"}
     assert returning("good", "poor", quality_criteria="s >= 0.5", **settings).passed
     assert returning("good", "poor", quality_criteria="s >= 0.6", **settings).reason.startswith("s/mean is 0.5")
+
+
+def test_two_scorers_that_share_a_feedback_name_are_warned_about(caplog):
+    scorers = [gn.scorer(lambda outputs: Feedback("rules", True), name=name) for name in ("tone", "length")]
+    assert set(gn.evaluate(answered(0), scorers, max_workers=1).scores) == {"rules", "length/rules"}
+    assert "'tone' and 'length' both name their feedback 'rules'" in caplog.text

@@ -18,6 +18,7 @@ from genai_nb.entities.scores import ERROR, SKIPPED, Cell
 from genai_nb.genai.scorers.base import Scorer
 from genai_nb.stats.grades import Verdict, combine, scored
 from genai_nb.store.assessment_rows import Sealed, sealed
+from genai_nb.tracing.recording import warn_once
 
 MAX_SCORE_NAMES = 200
 _NO_VALUE = Cell(SKIPPED, note="The scorer gave no value.")
@@ -107,6 +108,10 @@ class Reader:
             raise ValueError(f"A run can have {MAX_SCORE_NAMES} score names. Use the same names on every row.")
         if self._owners.setdefault(name, self._name) == self._name:
             return name
+        warn_once(
+            f"The scorers {self._owners[name]!r} and {self._name!r} both name their feedback {name!r}. The first to "
+            "finish keeps that name, so two runs may disagree on whose it is. Give each Feedback a name of its own."
+        )
         return self._claim(f"{self._name}/{name}")
 
 
