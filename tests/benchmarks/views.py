@@ -31,7 +31,8 @@ result = gn.evaluate(rows, [correctness, short, length, tone], name="large")
 """
 # Runs `start`, then resolves with the milliseconds until the cell has changed, has a live view, and is painted.
 TIMER = """async (cell, start) => {
-  const changed = new Promise((resolve) => {
+  const changed = new Promise((resolve, reject) => {
+    setTimeout(() => reject(new Error(`Nothing changed: ${cell.innerText.slice(-1500)}`)), 20000);
     const page = () => cell.querySelector(".gn-live [data-id=body]");
     const [element, before] = [page(), page()?.textContent];
     const differs = () => page() && (page() !== element || page().textContent !== before);
