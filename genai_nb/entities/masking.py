@@ -40,6 +40,7 @@ _KEY_SHAPES = {
     }.items()
     for start in starts.split()
 }
+_PRIVATE_KEY = re.compile(r"PRIVATE KEY-----(?:\s|\\n)+[\w+/]{40}", re.A)
 _RANDOM_RUN = r"(?=[\w.~%+/=-]{0,99}\d)(?=[\w.~%+/=-]{0,99}[a-z])[\w.~%+/=-]{12,}"
 # Each pattern runs only on text that holds one of its words. Group 1 is the label, which stays.
 _LABELLED = [
@@ -163,6 +164,18 @@ def mask_text(text: str) -> str:
         return str(_user_mask(text))
     except Exception as error:  # the text may hold just what the hook was meant to remove
         return f"{MASK} (the masking hook raised {type(error).__name__})"
+
+
+def holds_key(text: str) -> bool:
+    """Whether there is surely a credential in it: one known to this process, or one with a provider's shape."""
+    if any(map(text.__contains__, _known_secrets())) or _PRIVATE_KEY.search(text):
+        return True
+    return any(start in text and shape.search(text) for start, shape in _KEY_SHAPES.items())
+
+
+def may_hold_credential(text: str) -> bool:
+    """Also true of a likely one, such as `password="..."`. The user's own mask is not asked."""
+    return _mask_credentials(text) != text
 
 
 def _mask_credentials(text: str) -> str:

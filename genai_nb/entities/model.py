@@ -63,6 +63,11 @@ class LoggedModel(presenter.Displayable):
         return self.version
 
     @property
+    def run_id(self) -> str | None:
+        """MLflow's name for `source_run_id` on what `log_model` returns."""
+        return self.source_run_id
+
+    @property
     def prompts(self) -> list[str]:
         """The addresses of the prompt versions that it has used."""
         return [f"prompts:/{name}/{version}" for name, version in read_links(self.tags.get(keys.LINKED_PROMPTS))]

@@ -59,6 +59,11 @@ class PromptVersion(presenter.Displayable):
         return f"prompts:/{self.name}/{self.version}"
 
     @property
+    def description(self) -> str | None:
+        """MLflow's other name for `commit_message`."""
+        return self.commit_message
+
+    @property
     def is_text_prompt(self) -> bool:
         """False for a list of chat messages."""
         return isinstance(self.template, str)

@@ -1,9 +1,12 @@
-"""Settings that an app reads back, and which therefore cannot be stored masked."""
+"""Settings, templates and code that an app reads back, and which therefore cannot be stored masked."""
 
 from __future__ import annotations
 
+import logging
+from collections.abc import Sequence
 from typing import Any
 
+from genai_nb.entities import masking
 from genai_nb.entities.encoding import dumps, loads, plain
 from genai_nb.exceptions import InvalidInput
 
@@ -21,3 +24,11 @@ def checked_config(config: Any) -> dict[str, Any] | None:
             "Leave it out, and read it from an environment variable."
         )
     return values
+
+
+def check_for_credentials(what: str, texts: Sequence[str], cure: str) -> None:
+    """Refuse a sure one, and warn of a likely one, which may as well be an example."""
+    if any(map(masking.holds_key, texts)):
+        raise InvalidInput(f"{what} holds a credential, and would be stored as it is. {cure}")
+    if any(map(masking.may_hold_credential, texts)):
+        logging.getLogger("genai_nb").warning("%s seems to hold a secret, and is stored as it is. %s", what, cure)

@@ -12,11 +12,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from genai_nb import store
 from genai_nb.entities import LoggedModel, PromptVersion
 from genai_nb.exceptions import InvalidInput, NotFound
 from genai_nb.pyfunc.manifest import CODE, PICKLE, REQUIREMENTS, Manifest
 from genai_nb.pyfunc.model import PyFuncModel, PythonModel, PythonModelContext, inside
-from genai_nb.store.models import MODEL_ID
+from genai_nb.store import models
 from genai_nb.tracing.prompts import link
 from genai_nb.tracking.models import get_logged_model
 
@@ -26,7 +27,7 @@ _importing = threading.RLock()
 def load_model(
     model_uri: str | os.PathLike[str] | LoggedModel, model_config: Mapping[str, Any] | None = None
 ) -> PyFuncModel:
-    """Load a packaged app from a `models:/` address or a folder. This runs its code, so load only what you trust.
+    """Load a packaged app from a folder, `models:/` or `runs:/`. This runs its code, so load only what you trust.
 
     The settings in `model_config` replace the packaged ones of the same names.
     """
@@ -54,12 +55,25 @@ def load_model(
 
 def folder_of(model_uri: str | os.PathLike[str] | LoggedModel) -> Path:
     """A folder is taken as it is, and no store is opened for it."""
-    if isinstance(model_uri, LoggedModel) or str(model_uri).startswith("models:") or MODEL_ID.fullmatch(str(model_uri)):
+    if str(model_uri).startswith("runs:/"):
+        model_uri = _logged_in_run(str(model_uri))
+    if (
+        isinstance(model_uri, LoggedModel)
+        or str(model_uri).startswith("models:")
+        or models.MODEL_ID.fullmatch(str(model_uri))
+    ):
         model = get_logged_model(model_uri if isinstance(model_uri, LoggedModel) else str(model_uri))
         if model.artifact_location is None:
             raise NotFound(f"The version {model.label} has no code to load. pyfunc.log_model packages an app.")
         return Path(model.artifact_location)
     return Path(model_uri).expanduser().resolve()
+
+
+def _logged_in_run(address: str) -> str:
+    run_id, _, name = address.removeprefix("runs:/").partition("/")
+    if model_id := models.of_run(store.current(), run_id, name):
+        return model_id
+    raise NotFound(f"No app was logged at {address!r}. The form is runs:/<run id>/<the name given to log_model>.")
 
 
 def _run(folder: Path, manifest: Manifest, context: PythonModelContext) -> None:

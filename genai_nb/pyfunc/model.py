@@ -29,6 +29,7 @@ class PythonModelContext:
     """What `set_model` was given."""
 
 
+_NOT_INPUTS = ("model_input", "params")
 _context: contextvars.ContextVar[PythonModelContext | None] = carried("genai_nb_package")
 
 
@@ -90,6 +91,11 @@ class PyFuncModel:
     def __repr__(self) -> str:
         return f"PyFuncModel({self.metadata.name!r}, model_id={self.packaged_as!r})"
 
+    @property
+    def model_id(self) -> str | None:
+        """MLflow's name for `packaged_as`."""
+        return self.packaged_as
+
     def __call__(self, /, **inputs: Any) -> Any:
         return self.predict(inputs)
 
@@ -111,7 +117,7 @@ class PyFuncModel:
         if isinstance(example := self.metadata.input_example, dict):
             return list(example)
         named = (p for p in self._signature.parameters.values() if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY))
-        return [] if self._is_class else [p.name for p in named if p.default is p.empty and p.name != "model_input"]
+        return [] if self._is_class else [p.name for p in named if p.default is p.empty and p.name not in _NOT_INPUTS]
 
     def unwrap_python_model(self) -> Any:
         """The function or `PythonModel` itself."""
@@ -121,13 +127,14 @@ class PyFuncModel:
         names = list(self._signature.parameters)
         if params and "params" not in names:
             raise InvalidInput(f"{self.__name__} has no `params` parameter, so it cannot be given {list(params)}.")
-        extra = {"params": params} if "params" in names and (params or self._is_class) else {}
+        asked = self._signature.parameters.get("params")
+        extra = {"params": params} if asked and (params or asked.default is asked.empty) else {}
         if self._is_class:
             takes_context = len([name for name in names if name != "params"]) > 1
             return (self.context, data) if takes_context else (data,), extra
         ways: list[tuple[tuple[Any, ...], dict[str, Any]]] = [((data,), extra)]
         if isinstance(data, Mapping):
-            ways.insert(0, ((), {**data, **extra}))
+            ways.insert(0, ((), {**extra, **data} | ({"params": params} if params else {})))
         for args, kwargs in ways:
             with contextlib.suppress(TypeError):
                 self._signature.bind(*args, **kwargs)

@@ -15,8 +15,11 @@ from typing import Any
 import cloudpickle
 
 from genai_nb.entities import PromptVersion
+from genai_nb.entities.encoding import valid_unicode
 from genai_nb.exceptions import InvalidInput
 from genai_nb.tracing.decorator import trace
+
+_MAX_KEY_BYTES = 10_000
 
 
 class Pickled(cloudpickle.Pickler):
@@ -37,9 +40,14 @@ class Pickled(cloudpickle.Pickler):
         self.data = buffer.getvalue()
 
     def strings(self) -> list[str]:
-        return [argument for _, argument, _ in pickletools.genops(self.data) if isinstance(argument, str)]
+        """Its texts, and the short runs of bytes that may be texts."""
+        found = [argument for _, argument, _ in pickletools.genops(self.data)]
+        short = (item.decode("latin-1") for item in found if isinstance(item, bytes) and len(item) <= _MAX_KEY_BYTES)
+        return [*(valid_unicode(item) for item in found if isinstance(item, str)), *short]
 
     def reducer_override(self, value: Any) -> Any:
+        if value is os.environ:  # after `from os import environ`, which would otherwise package every variable
+            return getattr, (os, "environ")
         if isinstance(value, types.ModuleType):
             self.modules.add(value.__name__)
         elif isinstance(value, types.CodeType):

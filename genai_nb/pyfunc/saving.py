@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import logging
 import os
 import re
 import shutil
@@ -17,7 +16,7 @@ from genai_nb import store
 from genai_nb.entities import LoggedModel, PromptVersion, keys, masking, references
 from genai_nb.entities.encoding import plain
 from genai_nb.entities.prompt import add_links
-from genai_nb.entities.settings import checked_config
+from genai_nb.entities.settings import check_for_credentials, checked_config
 from genai_nb.exceptions import InvalidInput
 from genai_nb.pyfunc import bundling, sources
 from genai_nb.pyfunc.loading import folder_of
@@ -30,6 +29,7 @@ from genai_nb.tracking.search import as_list
 
 PathLike = str | os.PathLike[str]
 App = PythonModel | Callable[..., Any] | PathLike
+_FROM_ENVIRONMENT = "Have the app read it from os.environ when it runs."
 
 
 class Contents(TypedDict, total=False):
@@ -151,11 +151,11 @@ def _package(folder: Path, name: str, app: App, contents: Contents) -> Manifest:
         held = pickled.prompts
         texts, found = pickled.strings(), sources.gather(pickled.modules, folder / CODE, None)
 
-    texts += [file.read_text("utf-8", "replace") for file in (folder / CODE).rglob("*.py")]
-    if any(masking.mask_text(text) != text for text in texts):
-        logging.getLogger("genai_nb").warning(
-            "The code of %r seems to hold a secret, which is now in its package.", name
-        )
+    check_for_credentials(f"The app {name!r}, or a value that it refers to,", texts, _FROM_ENVIRONMENT)
+    for file, text in sources.texts(folder):
+        check_for_credentials(f"The file {file.name}", [text], _FROM_ENVIRONMENT)
+        if file.suffix == ".py":
+            texts.append(text)
     manifest.prompts = bundling.bundle(given, held, texts)
     manifest.requirements = _requirements(
         contents.get("pip_requirements"), contents.get("extra_pip_requirements"), found

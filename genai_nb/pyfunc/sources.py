@@ -15,6 +15,7 @@ from pathlib import Path
 from genai_nb.exceptions import InvalidInput
 
 MAX_BYTES = 2_000_000_000
+MAX_READ = 1_000_000
 _ALWAYS_THERE = frozenset({"__main__", "__mp_main__", "genai_nb", "cloudpickle", *sys.stdlib_module_names})
 
 
@@ -30,6 +31,13 @@ def copy(source: Path, target: Path, pattern: str = "*") -> None:
     for file, copied in files.items():
         copied.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, copied)
+
+
+def texts(folder: Path) -> Iterator[tuple[Path, str]]:
+    """A package's code and small text files, even hidden ones that were named. Weights and data sets are not read."""
+    for file in filter(Path.is_file, folder.glob("*/**/*")):
+        if (file.suffix == ".py" or file.stat().st_size <= MAX_READ) and b"\0" not in (content := file.read_bytes()):
+            yield file, content.decode(errors="replace")
 
 
 def gather(modules: Iterable[str], code: Path, beside: Path | None) -> list[str]:

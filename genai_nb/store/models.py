@@ -75,6 +75,13 @@ def named(store: Store, name: str, experiment_id: str) -> str | None:
         return scalar(db, sql, int(experiment_id), name)
 
 
+def of_run(store: Store, run_id: str, name: str) -> str | None:
+    """The id of the newest version with this name that was made in a run."""
+    with store.read() as db:
+        sql = "SELECT model_id FROM models WHERE source_run_id = ? AND name = ? ORDER BY id DESC"
+        return scalar(db, sql, run_id, name)
+
+
 def load(store: Store, db: sqlite3.Connection, wanted: Sequence[int]) -> list[LoggedModel]:
     """The versions with these keys, in this order."""
     listed = [dumps(wanted)]

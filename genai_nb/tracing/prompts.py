@@ -42,7 +42,10 @@ def link(prompt: PromptVersion, *, to_model: bool = True, model_id: str | None =
         return  # a scorer's own prompt says nothing about the app
     else:
         run = active_run()
-        target = run.store if run else store.current()
+        try:
+            target = run.store if run else store.current()
+        except OSError:  # a packaged app, in a working directory that is gone or cannot be read
+            return
         run_id, active = run.run_id if run else None, target.memo.get(ACTIVE)
     use = PromptLink(
         prompt.name, prompt.version, prompt.digest, run_id, model_id or (active if to_model else None), is_tested

@@ -110,3 +110,15 @@ def test_several_connections_agree_on_the_numbers(fresh_store):
     with ThreadPoolExecutor(4) as pool:
         pairs = set(pool.map(register, range(18)))
     assert sorted(version for _, version in pairs) == [1, 2, 3, 4, 5, 6]
+
+
+def test_a_key_in_a_template_is_refused_and_an_example_password_is_kept(caplog):
+    key = "sk-" + "Zy7" * 10
+    for template in (f"Call the API with {key}", [{"role": "system", "content": [{"type": "text", "text": key}]}]):
+        with pytest.raises(InvalidInput, match="holds a credential") as raised:
+            gn.register_prompt("tools", template)
+        assert key not in str(raised.value)
+    assert gn.search_prompts() == []
+    example = 'Flag lines like password="hunter22".'
+    prompt = gn.register_prompt("tools", example, commit_message="First")
+    assert (prompt.template, prompt.description) == (example, "First") and "seems to hold a secret" in caplog.text

@@ -1,5 +1,6 @@
 import importlib
 import json
+import os
 import subprocess
 import sys
 import textwrap
@@ -12,6 +13,7 @@ import genai_nb as gn
 from genai_nb.exceptions import InvalidInput, NotFound
 
 KEY = "sk-" + "Zy7" * 10
+PEM = "-----BEGIN PRIVATE KEY-----\n" + "Ab1/" * 16
 
 
 def cell(source, **names):
@@ -146,9 +148,10 @@ def test_the_default_client_is_made_again_and_its_key_stays_out(monkeypatch, tmp
     assert gn.pyfunc.load_model(folder).predict(0) == ("another", 7)
 
 
-def test_hidden_files_stay_out_and_a_key_in_the_code_is_pointed_out(project, caplog):
-    (project / ".env").write_text("A=1")
-    model = gn.pyfunc.log_model(name="bot", python_model=cell("f = lambda x: K", K=KEY)["f"], code_paths=[project])
+def test_hidden_files_stay_out_and_a_likely_secret_is_pointed_out(project, caplog):
+    (project / ".env").write_text(f"A={KEY}")
+    app = cell("f = lambda x: URL", URL="postgres://app:example@db/shop")["f"]
+    model = gn.pyfunc.log_model(name="bot", python_model=app, code_paths=[project])
     assert {path.suffix for path in Path(model.artifact_location, "code/project").iterdir()} == {".py"}
     assert "seems to hold a secret" in caplog.text
 
@@ -161,6 +164,9 @@ def test_hidden_files_stay_out_and_a_key_in_the_code_is_pointed_out(project, cap
         ({"python_model": "missing.py"}, "does not exist"),
         ({"python_model": len, "prompts": ["prompts:/none/1"]}, "no prompt 'none'"),
         ({"python_model": len, "model_config": {"api_key": KEY}}, "credential"),
+        ({"python_model": cell("f = lambda x: K", K={"headers": [KEY]})["f"]}, "holds a credential"),
+        ({"python_model": cell("f = lambda x: K", K=KEY.encode())["f"]}, "holds a credential"),
+        ({"python_model": cell("f = lambda x: K", K=["\ud800", PEM])["f"]}, "holds a credential"),
         ({"python_model": len, "conda_env": {}}, "Unknown argument 'conda_env'"),
     ],
 )
@@ -186,3 +192,46 @@ def test_what_cannot_be_loaded_says_why(tmp_path):
         manifest.write_text(json.dumps(fields | change))
         with pytest.raises(InvalidInput, match=cause):
             gn.pyfunc.load_model("out")
+
+
+def test_the_environment_is_read_where_the_app_runs_and_its_keys_are_not_packaged(monkeypatch, project):
+    monkeypatch.setenv("SHOP_API_KEY", secret := "q8w7e6r5t4y3u2i1")
+    app = cell("from os import environ\nf = lambda x: environ['SHOP_API_KEY']")["f"]
+    folder = gn.pyfunc.save_model("out", python_model=app)
+    assert secret.encode() not in (folder / "python_model.pkl").read_bytes()
+    with pytest.raises(InvalidInput, match="holds a credential"):
+        gn.pyfunc.save_model("refused", python_model=cell("f = lambda x: K", K=secret)["f"])
+    (project / "settings.toml").write_text(f"shop = '{secret}'")
+    for given in ({"code_paths": [project]}, {"artifacts": {"settings": project / "settings.toml"}}):
+        with pytest.raises(InvalidInput, match=r"settings\.toml holds a credential"):
+            gn.pyfunc.save_model("refused", python_model=len, **given)
+    assert not Path("refused").exists()
+    monkeypatch.setenv("SHOP_API_KEY", "another")
+    assert gn.pyfunc.load_model(folder).predict(0) == "another"
+
+
+@pytest.mark.parametrize(
+    "obstacle", ["open('.genai_nb', 'w').close()", "os.mkdir('gone'); os.chdir('gone'); os.rmdir('../gone')"]
+)
+def test_a_traced_export_predicts_where_no_store_can_be_made(obstacle, tmp_path):
+    gn.register_prompt("qa", "Q {{q}}")
+    app = cell("@gn.trace\ndef answer(q): return gn.load_prompt('qa').format(q=q)")["answer"]
+    folder = gn.pyfunc.save_model(tmp_path / "out", python_model=app)
+    (place := tmp_path / "elsewhere").mkdir()
+    (place / "pyproject.toml").touch()
+    code = f"import os, genai_nb as gn; {obstacle}; print(*map(gn.pyfunc.load_model({str(folder)!r}).predict, 'ab'))"
+    env = {name: value for name, value in os.environ.items() if name != "GENAI_NB_DB"}
+    done = subprocess.run([sys.executable, "-c", code], cwd=place, env=env, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "Q a Q b\n"), done.stderr
+    assert done.stderr.count("Traces are not being stored") == 1 and "Traceback" not in done.stderr
+
+
+def test_an_app_is_found_by_its_run_as_in_mlflow():
+    with gn.start_run() as run:
+        app = cell("def f(model_input, params): return model_input, params")["f"]
+        logged = gn.pyfunc.log_model("agent", python_model=app, registered_model_name="bot")
+    loaded = gn.pyfunc.load_model(f"runs:/{logged.run_id}/agent")
+    assert (logged.run_id, loaded.model_id) == (run.info.run_id, logged.model_id)
+    assert [loaded.predict("a"), loaded.predict("a", {"t": 0})] == [("a", None), ("a", {"t": 0})]
+    with pytest.raises(NotFound, match="No app was logged"):
+        gn.pyfunc.load_model(f"runs:/{logged.run_id}/other")

@@ -11,7 +11,7 @@ from genai_nb import store
 from genai_nb.entities import references, templates
 from genai_nb.entities.encoding import clean_strings, clean_text, dumps, loads
 from genai_nb.entities.prompt import Prompt, PromptVersion
-from genai_nb.entities.settings import checked_config
+from genai_nb.entities.settings import check_for_credentials, checked_config
 from genai_nb.entities.templates import Template
 from genai_nb.exceptions import InvalidInput, NotFound
 from genai_nb.store import prompts
@@ -42,6 +42,7 @@ def register_prompt(
     """
     draft = PromptVersion(references.checked_name(name, "prompt's name"), 0, templates.checked(template))
     templates.variables(draft.template)  # broken Jinja is refused now, not when a row needs it
+    check_for_credentials("The template", templates.texts(draft.template), "Pass it to format() as a {{variable}}.")
     draft.commit_message = clean_text(commit_message) if commit_message else None
     draft.tags = clean_strings(tags or {})
     draft.response_format, draft.model_config = _schema(response_format), checked_config(model_config)
