@@ -62,7 +62,7 @@ def render(template: str, values: Mapping[str, Any]) -> str:
             if (size := size + len(piece)) > MAX_OUTPUT:
                 raise OverflowError(f"the text is longer than {MAX_OUTPUT:,} characters")
             pieces.append(piece)
-    except (jinja2.TemplateError, ArithmeticError, RecursionError, TypeError) as error:
+    except (jinja2.TemplateError, ArithmeticError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise InvalidInput(f"The template cannot be filled: {error}") from None
     return "".join(pieces)
 

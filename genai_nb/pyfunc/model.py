@@ -54,6 +54,8 @@ class ModelConfig:
     """The packaged `model_config`, for a function or a script. Outside a package, `development_config` stands in."""
 
     def __init__(self, *, development_config: Mapping[str, Any] | None = None) -> None:
+        if not isinstance(development_config or {}, Mapping):
+            raise InvalidInput("`development_config` must be a dict. Read a YAML file with yaml.safe_load first.")
         self._development = dict(development_config or {})
         self._packaged = (_context.get() or PythonModelContext()).model_config
 

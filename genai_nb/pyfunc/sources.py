@@ -12,7 +12,9 @@ from collections.abc import Iterable, Iterator
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
+from genai_nb import store
 from genai_nb.exceptions import InvalidInput
+from genai_nb.store.models import packages_folder
 
 MAX_BYTES = 2_000_000_000
 MAX_READ = 1_000_000
@@ -20,7 +22,7 @@ _ALWAYS_THERE = frozenset({"__main__", "__mp_main__", "genai_nb", "cloudpickle",
 
 
 def copy(source: Path, target: Path, pattern: str = "*") -> None:
-    """A file, or the matching files of a folder. Hidden ones stay behind: they are `.env`, `.git` and the store."""
+    """A file, or the matching files of a folder. The store stays behind, as do hidden files: `.env`, `.git`."""
     if not source.exists():
         raise InvalidInput(f"{source} cannot be packaged: it does not exist.")
     files = (
@@ -68,10 +70,19 @@ def _walk(folder: Path, pattern: str) -> Iterator[Path]:
     for path in sorted(folder.iterdir()):
         if path.name.startswith(".") or path.name == "__pycache__" or (path / "pyvenv.cfg").exists():
             continue
+        if _is_of_store(path.resolve()):
+            continue
         if path.is_dir() and not path.is_symlink():
             yield from _walk(path, pattern)
         elif path.is_file() and path.match(pattern):
             yield path
+
+
+def _is_of_store(path: Path) -> bool:
+    """Its file, log, backups and packages, which are not hidden if the user has named the file."""
+    current = store.current()
+    is_file = path.parent == current.path.parent and path.name.startswith(current.path.name)
+    return is_file or path == packages_folder(current)
 
 
 def _find(name: str, beside: Path | None) -> ModuleSpec | None:

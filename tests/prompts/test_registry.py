@@ -122,3 +122,8 @@ def test_a_key_in_a_template_is_refused_and_an_example_password_is_kept(caplog):
     example = 'Flag lines like password="hunter22".'
     prompt = gn.register_prompt("tools", example, commit_message="First")
     assert (prompt.template, prompt.description) == (example, "First") and "seems to hold a secret" in caplog.text
+
+
+def test_a_failing_jinja_expression_is_named_as_the_templates():
+    with pytest.raises(InvalidInput, match="cannot be filled: substring not found"):
+        gn.register_prompt("j", "{% if a %}{{ a.index('z') }}{% endif %}").format(a="q")

@@ -235,3 +235,15 @@ def test_an_app_is_found_by_its_run_as_in_mlflow():
     assert [loaded.predict("a"), loaded.predict("a", {"t": 0})] == [("a", None), ("a", {"t": 0})]
     with pytest.raises(NotFound, match="No app was logged"):
         gn.pyfunc.load_model(f"runs:/{logged.run_id}/other")
+
+
+def test_a_store_inside_a_packaged_folder_stays_behind(project):
+    gn.set_tracking_uri(f"sqlite:///{project}/runs.db")
+    for _ in range(2):
+        model = gn.pyfunc.log_model(name="bot", python_model=len, code_paths=[project])
+    assert {path.suffix for path in Path(model.artifact_location, "code/project").iterdir()} == {".py"}
+
+
+def test_a_path_as_the_development_config_says_what_to_do():
+    with pytest.raises(InvalidInput, match=r"yaml\.safe_load"):
+        gn.models.ModelConfig(development_config="config.yml")
