@@ -9,14 +9,13 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
-import functools
 import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from genai_nb.llm import errors, links, waiting
+from genai_nb.llm import errors, links, sdk, waiting
 from genai_nb.llm.limiter import Limiter, Place
 from genai_nb.llm.scope import Stopped
 from genai_nb.runtime.threads import carried
@@ -59,7 +58,7 @@ class PacedCall:
 
     def __enter__(self) -> PacedCall:
         if "openai" in sys.modules:
-            _overhear_openai()
+            sdk.wrap("see the rate limits that an app's client retries by itself", _OVERHEARING)
         if self._pace.counts:
             self.place.take()
         self._token = current_call.set(self)
@@ -109,30 +108,30 @@ def ongoing_call() -> PacedCall | None:
     return None if call is None or call.place.closed else call
 
 
-@functools.cache
-def _overhear_openai() -> None:
-    import openai  # noqa: F401  (waits for a thread that is still importing it, whose submodules may be half made)
-    from openai._base_client import BaseClient
+def _hearing_requests(build_request: sdk.Method) -> sdk.Method:
+    def building(client: Any, *args: Any, **kwargs: Any) -> Any:
+        if call := ongoing_call():
+            options = sdk.argument("options", 0, args, kwargs)
+            if isinstance(body := getattr(options, "json_data", None), Mapping) and "model" in body:
+                link = links.to(str(client.base_url), str(body["model"]))
+                call.sends_to(link.limiter, is_main=not str(getattr(options, "url", "")).endswith("/embeddings"))
+        return build_request(client, *args, **kwargs)
 
-    build_request: Callable[..., Any] = BaseClient._build_request
-    should_retry: Callable[..., bool] = BaseClient._should_retry
+    return building
 
-    @functools.wraps(build_request)
-    def building(client: Any, options: Any, **settings: Any) -> Any:
-        if (call := ongoing_call()) and isinstance(options.json_data, Mapping) and "model" in options.json_data:
-            link = links.to(str(client.base_url), str(options.json_data["model"]))
-            call.sends_to(link.limiter, is_main=not options.url.endswith("/embeddings"))
-        return build_request(client, options, **settings)
 
-    @functools.wraps(should_retry)
-    def retrying(client: Any, response: Any) -> bool:
-        retries = should_retry(client, response)
+def _hearing_refusals(should_retry: sdk.Method) -> sdk.Method:
+    def retrying(client: Any, *args: Any, **kwargs: Any) -> Any:
+        retries = should_retry(client, *args, **kwargs)
         if retries and (call := ongoing_call()):
-            if response.status_code == 429:
+            response = sdk.argument("response", 0, args, kwargs)
+            if getattr(response, "status_code", None) == 429:
                 call.refused(errors.delay_in(response.headers) or errors.DEFAULT_DELAY)
             else:
                 call.place.give_up()  # others can use it while the SDK sleeps
         return retries
 
-    BaseClient._build_request = building  # type: ignore[method-assign,assignment]
-    BaseClient._should_retry = retrying  # type: ignore[method-assign,assignment]
+    return retrying
+
+
+_OVERHEARING = {"BaseClient._build_request": _hearing_requests, "BaseClient._should_retry": _hearing_refusals}

@@ -76,6 +76,9 @@ class ModelCall:
     def receive(self, data: bytes) -> None:
         if not self._ended:
             self._received.append(data)
+            # The SDK raises at an error event, and its older releases then leave the response open.
+            if self.streaming and b'"error"' in data and any(event.get("error") for event in streams.events_of(data)):
+                self.end()
 
     def end(self, error: BaseException | None = None) -> None:
         """Close the span with what has arrived. A second call does nothing."""

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
-import functools
 import weakref
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
+from genai_nb.llm import sdk
 from genai_nb.openai.calls import APIS, ModelCall, harmless
 from genai_nb.tracing.settings import is_enabled
 
@@ -33,42 +33,34 @@ def autolog(
     global _on
     _on = log_traces and not disable
     if _on:
-        _install()
+        wrappers = {"SyncAPIClient.request": _traced, "SyncAPIClient._process_response": _listening}
+        wrappers |= {"AsyncAPIClient.request": _traced_async, "AsyncAPIClient._process_response": _listening}
+        sdk.wrap("trace an app's calls", wrappers)
 
 
-@functools.cache
-def _install() -> None:
-    from openai._base_client import AsyncAPIClient, SyncAPIClient
-
-    for client, wrap_request in ((SyncAPIClient, _traced), (AsyncAPIClient, _traced_async)):
-        client.request = wrap_request(client.request)  # type: ignore[method-assign]
-        client._process_response = _listening(client._process_response)  # type: ignore[method-assign]
-
-
-def _traced(request: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(request)
-    def traced(client: Any, cast_to: Any, options: Any, **settings: Any) -> Any:
-        if (call := _begin("", client, cast_to, options)) is None:
-            return request(client, cast_to, options, **settings)
+def _traced(request: sdk.Method) -> sdk.Method:
+    def traced(client: Any, *args: Any, **kwargs: Any) -> Any:
+        if (call := _begin("", client, args, kwargs)) is None:
+            return request(client, *args, **kwargs)
         with _Request(call):
-            return request(client, cast_to, options, **settings)
+            return request(client, *args, **kwargs)
 
     return traced
 
 
-def _traced_async(request: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(request)
-    async def traced(client: Any, cast_to: Any, options: Any, **settings: Any) -> Any:
-        if (call := _begin("Async", client, cast_to, options)) is None:
-            return await request(client, cast_to, options, **settings)
+def _traced_async(request: sdk.Method) -> sdk.Method:
+    async def traced(client: Any, *args: Any, **kwargs: Any) -> Any:
+        if (call := _begin("Async", client, args, kwargs)) is None:
+            return await request(client, *args, **kwargs)
         with _Request(call):
-            return await request(client, cast_to, options, **settings)
+            return await request(client, *args, **kwargs)
 
     return traced
 
 
 @harmless
-def _begin(name_prefix: str, client: Any, cast_to: Any, options: Any) -> ModelCall | None:
+def _begin(name_prefix: str, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> ModelCall | None:
+    cast_to, options = sdk.argument("cast_to", 0, args, kwargs), sdk.argument("options", 1, args, kwargs)
     # The SDK never asks these paths for bytes; genai_nb's own calls, such as a judge's, do.
     if not _on or options.url not in APIS or options.method != "post" or cast_to is bytes or not is_enabled():
         return None
@@ -92,12 +84,11 @@ class _Request:
             self._call.end(error)
 
 
-def _listening(process_response: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(process_response)
-    def listening(client: Any, **arguments: Any) -> Any:
+def _listening(process_response: sdk.Method) -> sdk.Method:
+    def listening(client: Any, *args: Any, **kwargs: Any) -> Any:
         if call := _current_call.get():
-            _listen(call, arguments["response"])
-        return process_response(client, **arguments)
+            _listen(call, sdk.argument("response", 2, args, kwargs))
+        return process_response(client, *args, **kwargs)
 
     return listening
 
