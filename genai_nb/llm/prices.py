@@ -20,15 +20,14 @@ _own_prices: dict[str, tuple[float, float]] = {}
 def set_price(model: str, *, input: float, output: float) -> None:
     """Set what a model costs, in US dollars per million input and output tokens. Use 0 for a local model.
 
-    `model` is a URI such as `"ollama:/qwen3"` or a bare name. The price outranks the bundled table, and holds for
-    judges and traced calls from now on in this process.
+    `model` is a URI such as `"ollama:/qwen3"`, or a bare name for that model at every provider. The price outranks
+    the bundled table, and holds for judges and traced calls from now on in this process.
     """
-    _, name = endpoints.split(model, bare_allowed=True)
+    endpoints.split(model, bare_allowed=True)
     for price in (input, output):
         if not is_amount(price):
             raise InvalidInput(f"A price is US dollars per million tokens, such as 0.4, not {price!r}.")
-    # A traced client knows the model's name but no prefix, so the name alone gets the price too.
-    _own_prices[model.strip()] = _own_prices[name] = (float(input), float(output))
+    _own_prices[model.strip()] = (float(input), float(output))
 
 
 def require_price(model_uri: str, url: str | None = None) -> None:
@@ -66,7 +65,7 @@ def cost_of(usage: Mapping[str, int] | None, model_uri: str, url: str | None = N
     if usage is None:
         return None
     prefix, _, name = model_uri.partition(":/")
-    if own := _own_prices.get(model_uri) or _own_prices.get(name):
+    if own := _own_price(prefix, name, url):
         read, written = usage["input_tokens"] * own[0] / 1e6, usage["output_tokens"] * own[1] / 1e6
     elif provider_id := _listed_under(prefix, name, url):
         import genai_prices
@@ -97,21 +96,43 @@ def load_table_soon() -> None:
     start_detached(threading.Thread(target=_listed_under, args=("openai", "", None), name="genai_nb-prices"))
 
 
-@functools.lru_cache(maxsize=256)
-def _listed_under(prefix: str, name: str, url: str | None) -> str | None:
-    """The provider whose price applies: the one at `url`, else the prefix's, as an unknown host is often a proxy."""
+def _own_price(prefix: str, name: str, url: str | None) -> tuple[float, float] | None:
+    if price := _own_prices.get(f"{prefix}:/{name}") or _own_prices.get(name):
+        return price
+    # A traced client has an address but no prefix, and counts as `openai`. It may be at another prefix's server.
+    for uri, price in reversed(list(_own_prices.items()) if prefix == "openai" and url else []):
+        other, _, model = uri.partition(":/")
+        if model == name and _provider_at(url) in (None, *_table_ids(other)):
+            return price
+    return None
+
+
+def _table_ids(prefix: str) -> list[str]:
+    return ["databricks", "openai"] if prefix == "endpoints" else [_TABLE_IDS.get(prefix, prefix)]
+
+
+def _table() -> Any:
     with _loading:
         from genai_prices.data_snapshot import get_snapshot
 
-        table = get_snapshot()
-    by_prefix = ["databricks", "openai"] if prefix == "endpoints" else [_TABLE_IDS.get(prefix, prefix)]
+        return get_snapshot()
+
+
+@functools.lru_cache(maxsize=256)
+def _provider_at(url: str | None) -> str | None:
     try:
-        candidates = [table.find_provider(None, None, url).id]
+        return _table().find_provider(None, None, url).id
     except LookupError:
-        candidates = by_prefix
+        return None
+
+
+@functools.lru_cache(maxsize=256)
+def _listed_under(prefix: str, name: str, url: str | None) -> str | None:
+    """The provider whose price applies: the one at `url`, else the prefix's, as an unknown host is often a proxy."""
+    candidates = [host] if (host := _provider_at(url)) else _table_ids(prefix)
     for provider_id in candidates:
         try:
-            table.find_provider_model(name, None, provider_id, None)
+            _table().find_provider_model(name, None, provider_id, None)
         except LookupError:
             continue
         return provider_id

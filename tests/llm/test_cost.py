@@ -95,3 +95,16 @@ def test_a_budget_refuses_a_model_without_a_price(provider):
     with scope(budget=Budget(1)), pytest.raises(StopRun, match="set_price"):
         ask(model="openai:/mine")
     assert provider.requests == []
+
+
+def test_a_price_for_one_provider_is_not_anothers(provider):
+    def cost(uri, url):
+        return prices.cost_of(MILLION, uri, url)["total_cost"]
+
+    gn.set_price("ollama:/gpt-4.1", input=0, output=0)
+    assert cost("openai:/gpt-4.1", "https://api.openai.com/v1") == cost("azure:/gpt-4.1", None) == 2
+    assert cost("ollama:/gpt-4.1", provider.url) == cost("openai:/gpt-4.1", provider.url) == 0  # as autolog asks
+    gn.set_price("groq:/mine", input=3, output=0)
+    assert cost("openai:/mine", "https://api.groq.com/openai/v1/") == 3
+    gn.set_price("gpt-4.1", input=7, output=0)
+    assert cost("azure:/gpt-4.1", None) == 7
