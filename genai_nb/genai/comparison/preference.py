@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
 from genai_nb import presenter
 from genai_nb.genai.comparison.pairing import Pairing, Side
-from genai_nb.genai.comparison.scores import Verdict
-from genai_nb.stats import paired
 from genai_nb.stats.column import Mask
+from genai_nb.stats.wins import Wins
 from genai_nb.store import pairs, preferences
 from genai_nb.store.preferences import Question
 
@@ -37,7 +35,7 @@ class Reply(NamedTuple):
     raw: str | None
 
 
-class Preference(presenter.Displayable):
+class Preference(Wins, presenter.Displayable):
     """A judge's choices between two runs. Wins and losses are the candidate's; an error is none of the three."""
 
     def __init__(self, question: Question, sides: tuple[Side, Side], pairing: Pairing) -> None:
@@ -55,7 +53,7 @@ class Preference(presenter.Displayable):
         self.wins, self.ties, self.losses, self.errors = (
             int(self.having(choice).sum()) for choice in ("win", "tie", "loss", "error")
         )
-        self.n = self.wins + self.ties + self.losses
+        self.more_app_errors = bool(pairing.more_app_errors)
         self.splits = int((self.bases == BASES.index("split")).sum())
         """The ties on which the judge's answer changed with the order."""
         self.unjudged = len(pairing) - self.n - self.errors
@@ -65,30 +63,6 @@ class Preference(presenter.Displayable):
         from genai_nb.genai.comparison import wording
 
         return wording.preference(self)
-
-    @property
-    def win_rate(self) -> float | None:
-        """The share of the pairs that the candidate won, with a tie as half a win. Equal runs have 0.5."""
-        return (self.wins + self.ties / 2) / self.n if self.n else None
-
-    @cached_property
-    def interval(self) -> tuple[float, float] | None:
-        """The 95% interval of `win_rate`."""
-        if not self.n:
-            return None
-        low, high = paired.rate_interval(self.leads[~np.isnan(self.leads)])
-        return (1 + low) / 2, (1 + high) / 2
-
-    @property
-    def p_value(self) -> float:
-        """Of the exact sign test on wins and losses."""
-        return paired.mcnemar(self.losses, self.wins)
-
-    @property
-    def verdict(self) -> Verdict:
-        if self.p_value >= paired.ALPHA:
-            return "unclear"
-        return "worse" if self.losses > self.wins else "unclear" if self.pairing.more_app_errors else "better"
 
     @property
     def cost(self) -> float | None:
