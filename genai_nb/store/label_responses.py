@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from genai_nb.entities import Assessment
-from genai_nb.entities.encoding import loads, snapshot
+from genai_nb.entities.encoding import dumps, loads, plain
 from genai_nb.entities.labeling import DONE, PENDING, SKIPPED, Answers, Response
 from genai_nb.store import assessment_rows
 from genai_nb.store.database import Store
@@ -18,19 +18,20 @@ _MINE = "FROM labeling_responses WHERE session = ? AND reviewer = ?"
 
 def get(store: Store, session: int, reviewer: str, position: int) -> Response:
     with store.read() as db:
-        row = db.execute(f"SELECT {_FIELDS} {_MINE} AND position = ?", (session, reviewer, position)).fetchone()
+        row = db.execute(f"SELECT {_FIELDS} {_MINE} AND position = ?", (session, reviewer, int(position))).fetchone()
     return _response(*row) if row else Response()
 
 
 def put(store: Store, session: int, reviewer: str, position: int, response: Response) -> None:
     state, submitted, draft, turn = response
+    position = int(position)  # SQLite would take numpy's integer for a blob
     with store.write() as db:
         if state == PENDING:
             db.execute(f"DELETE {_MINE} AND position = ?", (session, reviewer, position))
             return
         db.execute(
             "INSERT OR REPLACE INTO labeling_responses VALUES (?, ?, ?, ?, ?, ?, ?)",
-            (session, reviewer, position, state, submitted and snapshot(submitted), draft and snapshot(draft), turn),
+            (session, reviewer, position, state, _as_text(submitted), _as_text(draft), turn),
         )
 
 
@@ -99,6 +100,11 @@ def own_labels(store: Store, trace: int, reviewer: str) -> dict[tuple[str, str],
     with store.read() as db:
         found = [item for _, item in assessment_rows.select(db, where, (trace, reviewer))]
     return {(item.kind, item.name): item for item in sorted(found, key=lambda item: item.last_update_time_ms)}
+
+
+def _as_text(answers: Answers | None) -> str | None:
+    """Each answer is masked by itself, since a question called `authorization` or `secret` holds no credential."""
+    return answers and dumps([{name: plain(value) for name, value in part.items()} for part in answers])
 
 
 def _response(state: str, done: Any, draft: Any, turn: int) -> Response:

@@ -138,3 +138,11 @@ def test_bad_arguments_make_no_session(options):
     with pytest.raises((InvalidInput, NotFound)):
         gn.label(run(2), **options)
     assert gn.genai.get_labeling_sessions() == []
+
+
+def test_one_trace_by_its_id_or_json_and_a_question_that_does_not_exist():
+    result = run()
+    trace = result.traces[2]
+    assert rows(gn.label(trace.trace_id)) == rows(gn.label(trace.to_json())) == [trace.inputs["i"]]
+    with pytest.raises(NotFound, match=r"no label schema or score 'corect'.*'correct', 'length'"):
+        gn.label(result, "corect")

@@ -7,8 +7,10 @@ import genai_nb as gn
 from genai_nb.entities.labeling import InvalidAnswers, Progress
 from genai_nb.exceptions import InvalidInput, NotFound
 from genai_nb.genai import create_labeling_session, delete_labeling_session, get_labeling_session, get_labeling_sessions
+from genai_nb.genai.label_schemas import InputCategorical
 from genai_nb.tracing import assessments
-from tests.labeling.sessions import every_schema, human, run
+from tests.labeling.sessions import every_schema, human, length, run
+from tests.provider import KEY
 
 ANSWERS = {"helpful": True, "tone": "粗鲁", "stars": 4}
 
@@ -148,3 +150,43 @@ def test_people_saving_at_once_keep_their_labels():
     expected = [("a", "correct", "yes"), ("b", "correct", "yes"), ("c", "correct", "no")]
     assert all(sorted(human(trace)) == expected for trace in session.traces)
     assert result.metrics["correct/mean"] == 1
+
+
+@pytest.mark.parametrize("from_trace", [False, True])
+def test_labeling_neither_hides_nor_undoes_an_edit_of_the_dataset(from_trace):
+    rows = [{"inputs": {"q": "退款?"}, "outputs": "三天", "expectations": {"expected_response": "old"}}]
+    dataset = gn.create_dataset("cases").merge_records(gn.evaluate(rows, [length]).traces if from_trace else rows)
+    first = create_labeling_session("first", label_schemas=["expected_facts"]).add_dataset("cases")
+    first.reviewer("a").submit(0, {"expected_facts": ["one"]})
+    assert first.add_dataset("cases").info.size == 1  # the cell is run again before any sync
+
+    dataset.merge_records([rows[0] | {"expectations": {"expected_response": "fixed"}}])
+    assert first.sync("cases").records[0].expectations == {"expected_response": "fixed", "expected_facts": ["one"]}
+    second = create_labeling_session("second", label_schemas=["guidelines"]).add_dataset("cases")
+    [trace] = second.traces
+    assert trace.expectations["expected_response"] == "fixed"
+
+    gn.log_expectation(trace_id=trace.trace_id, name="expected_response", value="newest")
+    assert second.sync("cases").records[0].expectations["expected_response"] == "newest"
+
+
+def test_a_question_named_like_a_credential_keeps_its_answers_but_no_key():
+    asked = InputCategorical(["granted-rightly", "denied-wrongly"])
+    gn.genai.create_label_schema("authorization", type="feedback", input=asked, enable_comment=True)
+    made = gn.label(run(2), "authorization")
+    made.reviewer().submit(0, {"authorization": "denied-wrongly"}, {"authorization": "looks wrong"})
+    assert made.labels[["value", "comment"]].values.tolist() == [["denied-wrongly", "looks wrong"]]
+    made.reviewer().save_draft(1, {}, {"authorization": f"It printed {KEY}"})
+    assert made.reviewer().response(1).draft.comments == {"authorization": "It printed [REDACTED]"}
+
+
+def test_an_item_may_be_named_by_a_number_from_the_labels_table(session):
+    session.reviewer("a").submit(2, ANSWERS)
+    session.reviewer("b").submit(item := session.labels["item"].iloc[0], ANSWERS)
+    assert session.reviewer("b").response(item).state == session.reviewer("b").states[2] == "done"
+
+
+def test_taking_someone_off_in_the_creating_call_ends_their_links(session):
+    session.link("a", "http://127.0.0.1:1")
+    assert create_labeling_session("review", label_schemas=every_schema()) == session
+    assert session.revoke("a") == 0

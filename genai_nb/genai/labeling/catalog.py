@@ -59,7 +59,7 @@ def create_labeling_session(
         info = session.info
         # Only an edit to the call takes effect, so running it again does not undo a later `set_assigned_users`.
         if is_new or info.settings["people"] != settings["people"]:
-            labeling.assign(store, info.key, *people)
+            session.set_assigned_users(people[0], reviewers_per_item=people[1])
         if info.settings != settings:
             labeling.save_settings(store, info.key, settings)
     return session

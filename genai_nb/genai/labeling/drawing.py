@@ -31,9 +31,9 @@ class Dice:
     """Without a seed, `subject` is the seed, so that running a cell again draws the same rows."""
 
     def __init__(self, sample: Any, seed: Any, subject: str) -> None:
-        if sample is not None and not (_is_whole(sample) and sample > 0):
+        if sample is not None and not (is_whole(sample) and sample > 0):
             raise InvalidInput(f"`sample` must be a number of rows, 1 or more, not {sample!r}.")
-        if seed is not None and not _is_whole(seed):
+        if seed is not None and not is_whole(seed):
             raise InvalidInput(f"`seed` must be a whole number, not {seed!r}.")
         self.size = None if sample is None else int(sample)
         self.random = random.Random(subject if seed is None else int(seed))
@@ -107,5 +107,5 @@ def _alike(matchup: Matchup, traces: list[list[int]]) -> list[bool]:
     return [first == second for first, second in zip(texts[::2], texts[1::2], strict=True)]
 
 
-def _is_whole(value: Any) -> bool:
+def is_whole(value: Any) -> bool:
     return isinstance(value, numbers.Integral) and not isinstance(value, bool)

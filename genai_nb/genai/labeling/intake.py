@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
+from genai_nb import store as stores
 from genai_nb.entities import Expectation, Span, Trace, TraceData, TraceInfo, TraceState, keys
 from genai_nb.entities.content import shorten
 from genai_nb.entities.dataset import DatasetRecord
 from genai_nb.entities.encoding import dumps, plain
 from genai_nb.entities.ids import new_span_id, now_ms
+from genai_nb.entities.labeling import SESSION_ID
 from genai_nb.entities.span import OK
 from genai_nb.exceptions import InvalidInput, NotFound
 from genai_nb.interop.binary_files import frame_records
 from genai_nb.store import Store, labeling, traces
+from genai_nb.tracing import assessments
 
 _FORMS = "Give Trace objects, their ids or JSON, or the DataFrame from search_traces()."
 
@@ -36,12 +39,50 @@ def trace_keys(store: Store, given: Any, experiment_id: str) -> list[int]:
 def record_traces(store: Store, records: Sequence[DatasetRecord]) -> list[Trace]:
     """For each record, the trace that it came from if that still says the same, or else one made of the record."""
     sources = traces.get(store, filter(None, (record.source.source_data.get("trace_id") for record in records)))
+    made = list(map(_made_of, records))
+    made_before = traces.get(store, (trace.trace_id for trace in made))
     found = []
-    for record in records:
+    for record, trace in zip(records, made, strict=True):
         source = sources.get(record.source.source_data.get("trace_id", ""))
-        same = source and source.inputs == record.inputs and record.outputs in (None, source.outputs)
-        found.append(source if source and same and source.expectations == record.expectations else _made_of(record))
+        if earlier := made_before.get(trace.trace_id):
+            with stores.using(store):
+                _catch_up(earlier, record)
+        elif source and source.inputs == record.inputs and record.outputs in (None, source.outputs):
+            trace = trace if _outdated(source, record) else source
+        found.append(trace)
     return found
+
+
+def edits_to_keep(trace: Trace, record: DatasetRecord, asked: Collection[str]) -> dict[str, Any]:
+    """The record's expectations that the trace's older ones must not replace. A label that was `asked` for may."""
+    labelled, own = _labelled(trace) & set(asked), trace.expectations
+    return {
+        name: value
+        for name, value in record.expectations.items()
+        if own.get(name, value) != value and name not in labelled and not _once_held(trace, name, record)
+    }
+
+
+def _once_held(trace: Trace, name: str, record: DatasetRecord) -> bool:
+    """Whether the trace has moved on from the record's value, and so is the newer of the two."""
+    return record.expectations[name] in (one.value for one in assessments.get_assessment_history(trace.trace_id, name))
+
+
+def _labelled(trace: Trace) -> set[str]:
+    return {one.name for one in trace.search_assessments(type="expectation") if SESSION_ID in (one.metadata or ())}
+
+
+def _outdated(trace: Trace, record: DatasetRecord) -> list[str]:
+    """The expectations in which the two differ, other than by reviewers' labels."""
+    own, wanted, labelled = trace.expectations, record.expectations, _labelled(trace)
+    return [name for name in own | wanted if own.get(name) != wanted.get(name) and name not in labelled]
+
+
+def _catch_up(trace: Trace, record: DatasetRecord) -> None:
+    """A trace that was made of a record follows the record's edits, unless it was edited itself."""
+    for name in _outdated(trace, record):
+        if record.expectations.get(name) is not None and not _once_held(trace, name, record):
+            assessments.log_expectation(trace_id=trace.trace_id, name=name, value=record.expectations[name])
 
 
 def _trace_or_id(one: Any) -> Trace | str:

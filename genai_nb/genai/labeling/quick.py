@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from genai_nb import store as stores
 from genai_nb.entities.labeling import LabelSchema
-from genai_nb.exceptions import InvalidInput
+from genai_nb.exceptions import InvalidInput, NotFound
 from genai_nb.genai.datasets.dataset import EvaluationDataset
 from genai_nb.genai.evaluation.result import EvaluationResult, load_result
-from genai_nb.genai.label_schemas import checked, checked_name
+from genai_nb.genai.label_schemas import BUILT_IN, checked, checked_name
 from genai_nb.genai.labeling import catalog, drawing, intake, questions, sides
 from genai_nb.genai.labeling.catalog import Schemas
 from genai_nb.genai.labeling.drawing import Dice, Draw
@@ -41,7 +41,9 @@ def label(
         seed: Draw other rows.
         name: The session's name.
     """
-    subject: Any = load_result(result_or_traces) if isinstance(result_or_traces, str) else result_or_traces
+    subject: Any = result_or_traces
+    if isinstance(subject, str) and not (subject.startswith("{") or labeling.keys_of(stores.current(), [subject])):
+        subject = load_result(subject)
     store = subject.store if isinstance(getattr(subject, "store", None), Store) else stores.current()
     with stores.using(store):
         results, keys = _rows_of(subject, store)
@@ -127,11 +129,17 @@ def _questions(
     given: Schemas | None, suggested: Mapping[str, LabelSchema], store: Store, experiment_id: str
 ) -> list[LabelSchema]:
     """A schema that someone wrote under a score's name takes the place of the question made up for that score."""
-    known = {questions.QUALITY.name: questions.QUALITY, **suggested} | label_schemas.of_experiment(store, experiment_id)
+    known = {questions.QUALITY.name: questions.QUALITY, **BUILT_IN, **suggested}
+    known |= label_schemas.of_experiment(store, experiment_id)
     if given is None:
         given = questions.pass_fail(suggested) or [questions.QUALITY.name]
-    listed = [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
-    return catalog.resolve([known.get(one, one) if isinstance(one, str) else one for one in listed], experiment_id)
+    listed = [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
+    if unknown := [one for one in listed if isinstance(one, str) and one.strip() not in known]:
+        raise NotFound(
+            f"There is no label schema or score {unknown[0]!r} to ask about. There are {', '.join(map(repr, known))}, "
+            "and create_label_schema(...) makes another."
+        )
+    return catalog.resolve([known[one.strip()] if isinstance(one, str) else one for one in listed], experiment_id)
 
 
 def _open(

@@ -29,6 +29,7 @@ from genai_nb.entities.labeling import (
 )
 from genai_nb.exceptions import InvalidInput, NotFound
 from genai_nb.genai.labeling import sides
+from genai_nb.genai.labeling.drawing import is_whole
 from genai_nb.store import Store, label_responses, labeling
 from genai_nb.tracing import assessments
 
@@ -123,10 +124,10 @@ class Reviewer(presenter.Displayable):
 
     def _open(self, position: int) -> tuple[SessionInfo, Item, Response]:
         info = self.session
-        if type(position) is int and 0 <= position < info.size:
+        if is_whole(position) and 0 <= position < info.size:
             response = label_responses.get(self.store, info.key, self.name, position)
             if response.state != PENDING or _share(info, self.name)(position):
-                return info, labeling.items(self.store, info.key, [position])[position], response
+                return info, labeling.items(self.store, info.key, [int(position)])[position], response
         raise NotFound(f"{self.name} has no item {position!r} in this session.")
 
     @contextlib.contextmanager

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from genai_nb import presenter
 from genai_nb import store as stores
 from genai_nb.entities import AssessmentSource, Trace, TraceList
+from genai_nb.entities.encoding import dumps, fingerprint
 from genai_nb.entities.labeling import SESSION_ID, STATES, Item, LabelSchema, Progress, SessionInfo
 from genai_nb.exceptions import InvalidInput, NotFound
 from genai_nb.genai.datasets.catalog import create_dataset, get_dataset
@@ -217,7 +218,10 @@ class LabelingSession(presenter.Displayable):
         return self
 
     def sync(self, to_dataset: str | EvaluationDataset) -> EvaluationDataset:
-        """Merge the traces, with their expectations, into a dataset, which is created if need be. Returns it."""
+        """Merge the traces, with their expectations, into a dataset, which is created if need be. Returns it.
+
+        This session's labels replace a record's expectations. The others never undo an edit made in the dataset.
+        """
         info = self._existing()
         # Of traces with equal inputs the last one's expectations win, so the latest labels go last.
         traces = sorted(self.traces, key=_labelled_at)
@@ -227,7 +231,13 @@ class LabelingSession(presenter.Displayable):
             dataset = create_dataset(to_dataset, [info.experiment_id]) if isinstance(to_dataset, str) else to_dataset
             if not isinstance(dataset, EvaluationDataset):
                 raise InvalidInput(f"`to_dataset` must be a dataset or its name, not {to_dataset!r}.")
-            return dataset.merge_records(traces, note=f"From the labeling session {info.name}")
+            held = {fingerprint(dumps(record.inputs)): record for record in dataset.records}
+            asked, rows = [schema.name for schema in info.schemas], []
+            for trace in traces:
+                record = held.get(fingerprint(dumps(trace.inputs)))
+                kept = intake.edits_to_keep(trace, record, asked) if record else {}
+                rows.append({"trace": trace, "expectations": kept})
+            return dataset.merge_records(rows, note=f"From the labeling session {info.name}")
 
     def _existing(self) -> SessionInfo:
         if (info := self.info).deleted:
