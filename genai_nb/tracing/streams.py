@@ -122,7 +122,7 @@ def follow_async(
 
     async def following(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         generator, stream = start(*args, **kwargs)
-        step, cancelled = _first_step(generator), False
+        step, abandoned = _first_step(generator), False
         try:
             while True:
                 try:
@@ -135,14 +135,15 @@ def follow_async(
                 try:
                     step = generator.asend((yield item))
                 except GeneratorExit:
+                    abandoned = True
                     with stream.resumed():
                         await generator.aclose()
                     raise
                 except BaseException as thrown:
-                    step, cancelled = generator.athrow(thrown), not isinstance(thrown, Exception)
+                    step, abandoned = generator.athrow(thrown), not isinstance(thrown, Exception)
         except BaseException as error:
-            # A loop that is shutting down cancels the task that was to close an abandoned stream.
-            stream.finish(GeneratorExit() if cancelled else error)
+            # A loop that is shutting down cancels the task that closes an abandoned stream, which is no failure.
+            stream.finish(GeneratorExit() if abandoned and not isinstance(error, Exception) else error)
             raise
 
     return following

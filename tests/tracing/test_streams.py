@@ -53,7 +53,7 @@ def test_a_stream_that_fails_keeps_what_it_gave():
     assert (last().info.state, last().outputs) == ("ERROR", [1])
 
 
-@pytest.mark.parametrize("lingers", [True, False])
+@pytest.mark.parametrize("lingers", [*range(6), 50])
 def test_nested_async_streams_that_are_left_early_nest_and_are_stored(lingers, caplog):
     cleaned = []
 
@@ -75,8 +75,8 @@ def test_nested_async_streams_that_are_left_early_nest_and_are_stored(lingers, c
         async for item in outer():
             if item == 20:
                 break
-        if lingers:
-            await asyncio.sleep(0.05)
+        for _ in range(lingers):  # the loop shuts down before, during or after the closing of the streams
+            await asyncio.sleep(0)
 
     asyncio.run(consume())
     (trace,) = gn.search_traces(return_type="list")
@@ -85,7 +85,7 @@ def test_nested_async_streams_that_are_left_early_nest_and_are_stored(lingers, c
     assert (root.outputs, child.outputs, trace.info.state) == ([0, 10, 20], [0, 1, 2], "OK")
     assert root.events[-1].timestamp <= child.end_time_ns <= root.end_time_ns
     assert not caplog.records
-    assert cleaned or not lingers
+    assert cleaned or lingers < 50
 
 
 def test_an_endless_stream_is_recorded_only_up_to_the_limit_of_one_value(monkeypatch):

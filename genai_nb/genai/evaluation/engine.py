@@ -9,16 +9,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from genai_nb import store as stores
-from genai_nb.entities import Expectation, Trace
+from genai_nb.entities import Expectation, Trace, keys
 from genai_nb.entities.encoding import snapshot
 from genai_nb.entities.ids import new_id, now_ms
+from genai_nb.entities.masking import MASK
 from genai_nb.entities.scores import APP_ERROR, Cell
 from genai_nb.exceptions import StopRun
 from genai_nb.genai.evaluation.data import Row
 from genai_nb.genai.evaluation.prediction import Answer, App, written_down
 from genai_nb.genai.evaluation.scoring import Scoring, Subject
 from genai_nb.genai.evaluation.workers import Task, Workers
-from genai_nb.genai.scorers.outcomes import Outcome
+from genai_nb.genai.scorers.outcomes import Outcome, skipped
 from genai_nb.llm.scope import Budget, CallScope, Stopped
 from genai_nb.runtime.loops import Home, current_home
 from genai_nb.runtime.threads import follow_into_threads
@@ -32,6 +33,7 @@ FATAL_IN_A_ROW = 3
 """A wrong key fails every row, where a model named in one row's inputs fails only that row."""
 
 _CRASHED = Outcome(otherwise=Cell(APP_ERROR))
+_MASKED = skipped("The stored output is masked, so it is not what the app answered. Evaluate the app again.")
 
 
 @dataclass(slots=True)
@@ -94,6 +96,14 @@ class Engine:
             self._count(case)
         return [_ScoreTask(self, case, scoring) for scoring in scorings]
 
+    def score_stored(self, case: Case, scorings: Sequence[Scoring]) -> list[Task]:
+        """Score a trace read from the store, unless masking has made its output differ from the app's."""
+        root = case.subject.trace.data.root
+        if root is None or not (MASK in (root.outputs_json or "") or keys.SPAN_MASKED in root.own_attributes):
+            return self.score(case, scorings)
+        self.settle(case, scorings, _MASKED)
+        return []
+
     def settle(self, case: Case, scorings: Iterable[Scoring], outcome: Outcome = _CRASHED) -> None:
         """Record an outcome that needs no call."""
         for scoring in scorings:
@@ -139,7 +149,7 @@ class Engine:
             cure = "Give it in US dollars per million tokens with genai_nb.set_price, or leave out max_cost."
             self.stop(StopRun(f"max_cost cannot be kept: the app's price for {answer.unpriced} is unknown. {cure}"))
         if answer.error is None:
-            return self.score(case, self._per_row)
+            return (self.score if row.trace is None else self.score_stored)(case, self._per_row)
         case.failed = True
         self.settle(case, self.scorings)
         return ()

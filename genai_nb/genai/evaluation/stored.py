@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from genai_nb.entities import keys
-from genai_nb.entities.masking import MASK
 from genai_nb.entities.scores import APP_ERROR, PENDING
 from genai_nb.genai.evaluation.engine import Case, Engine
 from genai_nb.genai.evaluation.scoring import Scoring, Subject
@@ -19,7 +18,6 @@ ROWS_AT_ONCE = 200
 Wanted = Mapping[int, Sequence[Scoring]]
 """For each position, the scorers to run on it."""
 
-_MASKED = skipped("The stored output is masked, so it is not what the app answered. Evaluate the app again.")
 _NO_SESSION = skipped("The trace has no session id. Set one with update_current_trace(session_id=...).")
 _ELSEWHERE = skipped("A conversation is scored once, on its first turn.")
 
@@ -43,10 +41,8 @@ def row_tasks(engine: Engine, wanted: Wanted) -> Iterator[Task]:
             case, scorings = _case(row), [scoring for scoring in wanted[row.position] if not scoring.per_session]
             if row.error is not None:
                 engine.settle(case, wanted[row.position])
-            elif _is_masked(row):
-                engine.settle(case, scorings, _MASKED)
             else:
-                yield from engine.score(case, scorings)
+                yield from engine.score_stored(case, scorings)
 
 
 def session_tasks(engine: Engine, wanted: Mapping[str, set[int] | None]) -> Iterator[Task]:
@@ -81,8 +77,3 @@ def _ran_before(engine: Engine, row: StoredRow) -> bool:
 def _case(row: StoredRow, *, counted: bool = True) -> Case:
     subject = Subject(row.trace.inputs, row.trace.outputs, row.expectations, row.trace)
     return Case(row.position, subject, again=True, counted=counted)
-
-
-def _is_masked(row: StoredRow) -> bool:
-    root = row.trace.data.root
-    return root is not None and (MASK in (root.outputs_json or "") or keys.SPAN_MASKED in root.own_attributes)
