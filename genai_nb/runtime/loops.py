@@ -20,6 +20,7 @@ from genai_nb.exceptions import StopRun
 from genai_nb.runtime.threads import carried, start_detached
 
 T = TypeVar("T")
+_PLAIN = frozenset((bool, int, float, str, dict, list))  # spares most results a slow check
 
 
 class Home:
@@ -82,7 +83,7 @@ current_home: contextvars.ContextVar[Home | None] = carried("genai_nb_home")
 
 def resolve(value: Any, timeout: float | None = None) -> Any:
     """`value`, or its result if it is awaitable. For sync code that calls a function which may be async."""
-    if not inspect.isawaitable(value):
+    if type(value) in _PLAIN or not inspect.isawaitable(value):
         return value
     if (loop := _running_loop()) is not None:
         with _reentrant(loop):

@@ -19,17 +19,19 @@ def insert_many(db: sqlite3.Connection, into: str, rows: Sequence[Sequence[Any]]
 
     `executemany` gives up the GIL after each row and, beside a busy thread, waits 5 ms each time to get it back.
     """
-    start = 0
+    columns = list(zip(*rows, strict=True))
+    # Binding None costs ten times as much as binding a number, so a column of nothing else is written as NULL.
+    bound = [column[0] is not None or column.count(None) < len(rows) for column in columns]
+    values = list(itertools.chain.from_iterable(zip(*itertools.compress(columns, bound), strict=True)))
+    row, width, start = f"({','.join('?' if is_bound else 'NULL' for is_bound in bound)})", sum(bound), 0
     for size in (64, 8, 1):
         while len(rows) - start >= size:
-            values = list(itertools.chain.from_iterable(rows[start : start + size]))
-            db.execute(_statement(into, len(rows[0]), size, tail), values)
+            db.execute(_statement(into, row, size, tail), values[start * width : (start + size) * width])
             start += size
 
 
-@functools.cache
-def _statement(into: str, width: int, rows: int, tail: str) -> str:
-    row = f"({','.join('?' * width)})"
+@functools.lru_cache(maxsize=512)
+def _statement(into: str, row: str, rows: int, tail: str) -> str:
     return f"{into} VALUES {','.join([row] * rows)} {tail}"
 
 

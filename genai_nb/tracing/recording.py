@@ -9,7 +9,8 @@ import logging
 import os
 import threading
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import fields, replace
+from operator import attrgetter
 from time import time_ns
 
 from genai_nb import store
@@ -60,8 +61,7 @@ class Recording:
 
     def to_trace(self) -> Trace:
         """The trace as it stands. Changes to it do not reach the store."""
-        info = self.info
-        own = replace(info, tags=dict(info.tags), trace_metadata=dict(info.trace_metadata), assessments=[])
+        own = TraceInfo(*_SCALARS(self.info), dict(self.info.trace_metadata), dict(self.info.tags), [])
         return Trace(own, TraceData(list(self.spans)))
 
     def checkpoint(self) -> None:
@@ -95,6 +95,7 @@ class Recording:
                 self.info.trace_metadata[key] = dumps(total)
 
 
+_SCALARS = attrgetter(*(field.name for field in fields(TraceInfo)[:-3]))
 _TOTALS = (keys.TRACE_USAGE, keys.TRACE_COST)
 
 

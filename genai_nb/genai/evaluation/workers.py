@@ -23,6 +23,7 @@ GRACE_SECONDS = 0.4
 """How long an interrupted run waits for the calls in flight."""
 _QUICK_SECONDS = 0.0003
 _QUICK_STREAK = 50
+_STALLED_SECONDS = 0.05
 
 
 class Task(Protocol):
@@ -64,7 +65,7 @@ class Workers:
         self._ready: deque[Task] = deque()
         self._running: dict[Shift, tuple[Task, float]] = {}
         self._backlog: Callable[[], int] = _plenty
-        self._threads = 0
+        self._threads = self._quick_in_a_row = 0
         self._give_up_at, self._expire_at = float("inf"), 0.0
 
     @property
@@ -106,7 +107,9 @@ class Workers:
         return True
 
     def _staff(self, now: float) -> list[Shift]:
-        waiting = any(now - started > _QUICK_SECONDS * 3 for _, started in self._running.values())
+        # Among quick calls, one that seems slow has more likely lost the GIL to the store's writer for a moment.
+        patience = _STALLED_SECONDS if self._quick_in_a_row > _QUICK_STREAK else 3 * _QUICK_SECONDS
+        waiting = any(now - started > patience for _, started in self._running.values())
         wanted, hired = self.limit if waiting else 1, []
         while self._threads < wanted and self._has_work():
             self._threads += 1
@@ -127,16 +130,17 @@ class Workers:
         entry = self._running.get(me)
         while entry:
             task, started = entry
-            me.excused = 0.0
+            me.excused, called = 0.0, time.monotonic()
             try:
                 result, error = task.call(), None
             except BaseException as raised:
                 result, error = None, raised
+            was_quick = time.monotonic() - called < _QUICK_SECONDS  # before the lock, whose queue is no part of it
             with self._lock:
                 if self._running.pop(me, None) is None:
                     return  # it timed out or was abandoned, and has been accounted for
                 now = time.monotonic()
-                quick = quick + 1 if now - started < _QUICK_SECONDS else 0
+                quick, self._quick_in_a_row = (quick + 1, self._quick_in_a_row + 1) if was_quick else (0, 0)
                 if not quick and not self._fixed_limit:
                     self._learn(task, started, now)
                 entry = self._next(me, task, result, error, now, spare=quick > _QUICK_STREAK)
