@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 from genai_nb.entities import masking
 from genai_nb.entities.encoding import clean_text, encode, loads
 from genai_nb.exceptions import InvalidInput, StopRun
-from genai_nb.llm import defaults, dialect, links, prices, transport
+from genai_nb.llm import defaults, dialect, links, prices, transport, waiting
 from genai_nb.llm.dialect import Message
 from genai_nb.llm.errors import ProviderError, UnreadableReply
 from genai_nb.llm.scope import CallScope, Spend, current_scope
@@ -69,7 +69,7 @@ def ask(
     if not scope.cache:
         return call.ask(messages, parse)
     key = call.cache_key(messages)
-    with cache.claim(key, scope.stopped):
+    with contextlib.nullcontext() if waiting.blocks_a_loop() else cache.claim(key, scope.stopped):
         if (text := cache.get(key)) is not None:
             with contextlib.suppress(ValueError):  # a stricter `parse` than the one that accepted it
                 reply = Reply(parse(text), text, call.endpoint.uri, None, 0.0, cached=True)
@@ -91,6 +91,11 @@ class _Call:
         self._timeout = params.pop("timeout", None)
         if taken := sorted(params.keys() & {"model", "messages", "stream"}):
             raise InvalidInput(f"inference_params cannot set {taken[0]!r}; the judge does that.")
+        if misplaced := sorted(params.keys() & {"api_key", "api_base", "base_url", "extra_headers", "extra_query"}):
+            raise InvalidInput(
+                f"inference_params go into the request's body, which is no place for {misplaced[0]!r}. "
+                "Give the judge extra_headers=, base_url= or client= instead."
+            )
         self._params = params
         self._spent = Spend()
 

@@ -96,11 +96,11 @@ class Place:
         # An app may fan out, so several threads can work under one place.
         self._lock = threading.Lock()
 
-    def take(self, *, wait: bool = True) -> None:
+    def take(self) -> None:
         if self._taken_at is not None or self.closed:
             return
         limiter = self.limiter
-        limiter.enter(self.stopped, again=self.tries > 0, wait=wait)
+        limiter.enter(self.stopped, again=self.tries > 0, wait=not waiting.blocks_a_loop())
         with self._lock:
             if self._taken_at is not None or self.closed or limiter is not self.limiter:
                 limiter.leave()

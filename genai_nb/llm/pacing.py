@@ -1,6 +1,6 @@
 """Paces the user's own code, an app or a scorer, by the limits of the provider behind it.
 
-Its OpenAI client retries a 429 by itself and shows nothing but a slow call. So two methods of the SDK are wrapped to
+Its OpenAI client retries a 429 by itself and shows nothing but a slow call. So methods of the SDK are wrapped to
 overhear which model the code calls during an evaluation, and when it is refused. It then shares that model's limiter
 with the judges. Code that uses any other SDK is paced by the rate limits that it raises.
 """
@@ -13,6 +13,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from genai_nb.llm import errors, links, sdk, waiting
@@ -91,7 +92,7 @@ class PacedCall:
             self._pace.limiter, self._pace.is_shared = limiter, True
         if limiter is self._pace.limiter:
             self.place.move_to(limiter)
-        self.place.take(wait=asyncio._get_running_loop() is None)
+        self.place.take()
 
     def refused(self, delay: float) -> None:
         """Of the models that the code calls, the one that refuses sets its pace."""
@@ -134,4 +135,24 @@ def _hearing_refusals(should_retry: sdk.Method) -> sdk.Method:
     return retrying
 
 
-_OVERHEARING = {"BaseClient._build_request": _hearing_requests, "BaseClient._should_retry": _hearing_refusals}
+def _awaiting_turn(sleep_for_retry: sdk.Method) -> sdk.Method:
+    """An async client cannot wait where it builds a request. Retries that jumped the queue would look like noise."""
+
+    async def sleeping(client: Any, *args: Any, **kwargs: Any) -> Any:
+        slept = await sleep_for_retry(client, *args, **kwargs)
+        if call := ongoing_call():
+            # Not the loop's own few threads, which the calls that hold the places may need.
+            thread = ThreadPoolExecutor(1, "genai_nb-turn")
+            turn = thread.submit(call.place.take)
+            thread.shutdown(wait=False)
+            await asyncio.wrap_future(turn)
+        return slept
+
+    return sleeping
+
+
+_OVERHEARING = {
+    "BaseClient._build_request": _hearing_requests,
+    "BaseClient._should_retry": _hearing_refusals,
+    "AsyncAPIClient._sleep_for_retry": _awaiting_turn,
+}

@@ -78,8 +78,9 @@ class Budget:
         """Hold room for one call, which `charge`s inside the block. Raises `StopRun` if there will be no room."""
         claim = (payer, at_least)
         with self._changed:
-            while not self._fits(claim):
-                if not self._held:
+            can_wait = not waiting.blocks_a_loop()
+            while not self._fits(claim) or (can_wait and self._awaits_first_call(payer)):
+                if not (self._held and can_wait):
                     raise BudgetSpent(
                         f"The next call could pass max_cost=${self.max_cost:g}, of which ${self.spent:.4g} is spent. "
                         "Resume with a higher max_cost to go on."
@@ -96,9 +97,11 @@ class Budget:
                 self._held.remove(claim)
                 self._changed.notify_all()
 
+    def _awaits_first_call(self, payer: str) -> bool:
+        """A payer's first call goes alone, as nothing tells yet what one costs."""
+        return payer not in self._dearest and any(payer == holder for holder, _ in self._held)
+
     def _fits(self, claim: tuple[str, float]) -> bool:
-        if claim[0] not in self._dearest and any(payer == claim[0] for payer, _ in self._held):
-            return False  # a payer's first call goes alone, as nothing tells yet what one costs
         expected = sum(max(at_least, self._dearest.get(payer, 0.0)) for payer, at_least in (*self._held, claim))
         return self.spent + expected <= self.max_cost * (1 + 1e-9)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import threading
 import time
@@ -41,6 +42,11 @@ def excused(*, queued: bool = False) -> Iterator[None]:
     finally:
         shift.excused += time.monotonic() - started
         shift.waiting = shift.queued = False
+
+
+def blocks_a_loop() -> bool:
+    """Whether this thread runs an event loop. It must not wait for other calls, which may need that loop to end."""
+    return asyncio._get_running_loop() is not None
 
 
 def sleep(seconds: float, stopped: threading.Event) -> None:

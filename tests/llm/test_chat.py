@@ -139,3 +139,10 @@ def test_settings_can_be_removed_and_bad_ones_are_refused(provider):
     with pytest.raises(InvalidInput, match="one line"):
         ask(extra_headers={"X-Note": "a\nb"})
     assert len(provider.requests) == 1
+
+
+@pytest.mark.parametrize("params", [{"api_key": "k"}, {"extra_headers": {"Authorization": "Bearer k"}}])
+def test_a_key_among_the_inference_params_is_not_sent(provider, params):
+    with pytest.raises(InvalidInput, match="extra_headers="):
+        ask(inference_params=params)
+    assert provider.requests == []

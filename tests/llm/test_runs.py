@@ -69,13 +69,8 @@ def test_a_spell_of_rate_limits_costs_no_row_and_leaves_one_trace_for_each(provi
 @pytest.mark.parametrize("kind", ["sync", "async", "to_predict_fn"])
 def test_an_app_and_its_judges_share_the_providers_slots(provider, kind):
     provider.slots, provider.latency = 5, 0.03
-    client = openai.AsyncOpenAI()
-
-    async def waits(question):
-        return (await chat_with(client, question)).choices[0].message.content
-
-    app = {"sync": app_of(), "async": waits, "to_predict_fn": gn.genai.to_predict_fn("openai:/gpt-4.1-mini")}[kind]
-    result = gn.evaluate(rows(200), [RelevanceToQuery()], app)
+    app = {"sync": app_of(), "async": async_app(), "to_predict_fn": gn.genai.to_predict_fn("openai:/gpt-4.1-mini")}
+    result = gn.evaluate(rows(200), [RelevanceToQuery()], app[kind])
     assert counts(result, "relevance_to_query") == [200, 0, 0]
     assert 0 < provider.count(429) < 40
 
@@ -186,3 +181,39 @@ def test_an_async_client_works_across_evaluations_inside_a_running_loop(provider
 
     assert [counts(result, "safety") for result in asyncio.run(notebook())] == [[3, 0, 0]] * 2
     assert len(provider.requests) == 8
+
+
+def async_app():
+    client = openai.AsyncOpenAI()
+
+    async def app(question):
+        return question + (await chat_with(client, question)).choices[0].message.content
+
+    return app
+
+
+@gn.scorer
+async def safe_on_the_loop(outputs):
+    return gn.genai.judges.is_safe(content=outputs).value
+
+
+@pytest.fixture
+def autologged():
+    gn.openai.autolog()
+    yield
+    gn.openai.autolog(disable=True)
+
+
+@pytest.mark.timeout(60)
+def test_a_judge_called_on_the_loop_does_not_wait_for_the_async_app_that_it_holds_up(provider):
+    provider.slots, provider.latency = 2, 0.01
+    assert counts(gn.evaluate(rows(40), [safe_on_the_loop], async_app()), "safe_on_the_loop") == [40, 0, 0]
+
+
+@pytest.mark.timeout(60)
+def test_a_judge_called_on_the_loop_keeps_max_cost_without_waiting_for_the_app(provider, autologged):
+    gn.set_price("gpt-4.1-mini", input=0, output=50_000)  # $1 a call
+    provider.latency = 0.01
+    result = gn.evaluate(rows(40), [safe_on_the_loop], async_app(), max_cost=20)
+    assert result.cost == pytest.approx(provider.count())
+    assert 2 <= provider.count() <= 20
