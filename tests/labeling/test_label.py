@@ -146,3 +146,12 @@ def test_one_trace_by_its_id_or_json_and_a_question_that_does_not_exist():
     assert rows(gn.label(trace.trace_id)) == rows(gn.label(trace.to_json())) == [trace.inputs["i"]]
     with pytest.raises(NotFound, match=r"no label schema or score 'corect'.*'correct', 'length'"):
         gn.label(result, "corect")
+
+
+def test_a_clean_sweep_by_a_run_that_crashed_says_why_it_is_not_better():
+    session = gn.label_pairs(run(8), run(8, "new", lambda i: f"new {1 // i}"))
+    for at in range(8):
+        a_is_baseline = str(session.reviewer().traces(at)[0].outputs).startswith(("right", "wrong"))
+        session.reviewer().submit(at, {"preference": "B" if a_is_baseline else "A"})
+    assert session.preference.wins == 8
+    assert repr(session.preference).endswith("unclear; new has more app errors")

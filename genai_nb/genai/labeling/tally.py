@@ -29,7 +29,8 @@ class HumanPreference(Wins):
         if self.interval is None:
             return f"{self.candidate} against {self.baseline}: no pair has been labelled yet"
         rate = f"win rate {self.win_rate:.0%}, 95% interval {self.interval[0]:.0%} to {self.interval[1]:.0%}"
-        return f"{self.candidate} against {self.baseline}: {counts} ({rate}): {self.verdict}"
+        crashes = f"; {self.candidate} has more app errors" if self.more_app_errors else ""
+        return f"{self.candidate} against {self.baseline}: {counts} ({rate}): {self.verdict}{crashes}"
 
 
 def count(store: Store, info: SessionInfo, reviewer: str | None = None) -> HumanPreference:
