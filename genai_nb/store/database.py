@@ -146,8 +146,9 @@ class Store:
 
     def _start_writer(self) -> None:
         # A pool's worker is killed without notice, and a process that is exiting joins no new thread.
-        multiprocessing = sys.modules.get("multiprocessing")
-        is_worker = self._forked or (multiprocessing is not None and multiprocessing.parent_process() is not None)
+        # Another thread may be halfway through importing the module; in a worker it is whole.
+        parent_process = getattr(sys.modules.get("multiprocessing"), "parent_process", None)
+        is_worker = self._forked or (parent_process is not None and parent_process() is not None)
         if is_worker or not threading.main_thread().is_alive():
             self._drain()
             return

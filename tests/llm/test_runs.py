@@ -1,8 +1,10 @@
 """Whole evaluations against a provider that limits, fails and charges."""
 
 import asyncio
+import sys
 import threading
 import time
+import types
 
 import openai
 import pytest
@@ -217,3 +219,8 @@ def test_a_judge_called_on_the_loop_keeps_max_cost_without_waiting_for_the_app(p
     result = gn.evaluate(rows(40), [safe_on_the_loop], async_app(), max_cost=20)
     assert result.cost == pytest.approx(provider.count())
     assert 2 <= provider.count() <= 20
+
+
+def test_a_run_is_stored_while_another_thread_is_importing_multiprocessing(monkeypatch):
+    monkeypatch.setitem(sys.modules, "multiprocessing", types.ModuleType("multiprocessing"))
+    assert counts(gn.evaluate(rows(3, answered=True), [answered]), "answered") == [3, 0, 0]
