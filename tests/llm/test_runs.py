@@ -42,7 +42,8 @@ def answered(outputs):
 
 
 def test_eight_slots_and_a_tenth_of_calls_failing_lose_no_row_and_a_second_run_is_free(provider):
-    provider.slots, provider.latency, provider.error_share = 8, 0.01, 0.1
+    # With quicker replies a busy machine, not the provider, decides how many calls are there at once.
+    provider.slots, provider.latency, provider.error_share = 8, 0.04, 0.1
     first = gn.evaluate(rows(2000, answered=True), [Safety()])
     assert counts(first, "safety") == [2000, 0, 0]
     assert provider.count(200) == 2000 and provider.count(500) > 100
