@@ -61,7 +61,9 @@ class Recording:
 
     def to_trace(self) -> Trace:
         """The trace as it stands. Changes to it do not reach the store."""
-        own = TraceInfo(*_SCALARS(self.info), dict(self.info.trace_metadata), dict(self.info.tags), [])
+        own = TraceInfo(*_SCALARS(self.info))
+        own.trace_metadata.update(self.info.trace_metadata)
+        own.tags.update(self.info.tags)
         return Trace(own, TraceData(list(self.spans)))
 
     def checkpoint(self) -> None:

@@ -17,7 +17,7 @@ from genai_nb.views.base import Outcome, View, action
 from genai_nb.views.dataset_edits import EditCell, NewRecord, PasteRows, undoable
 from genai_nb.views.dataset_fields import FieldsForm
 from genai_nb.views.dataset_history import VersionChanges, VersionList
-from genai_nb.views.table import MAX_SEARCH, PAGE, STATIC_ROWS
+from genai_nb.views.table import PAGE, STATIC_ROWS, checked_search
 from genai_nb.views.trace import TraceView
 
 Pane = Literal["records", "changes", "history"]
@@ -143,9 +143,7 @@ class DatasetEditor(View):
 
     @action
     def search(self, text: str) -> None:
-        if len(text) > MAX_SEARCH:
-            raise InvalidInput(f"The search has {len(text):,} characters; the limit is {MAX_SEARCH}.")
-        self._narrow(text.strip(), self.only_lacking)
+        self._narrow(checked_search(text), self.only_lacking)
 
     @action
     def toggle_lacking(self) -> None:

@@ -18,7 +18,7 @@ from genai_nb.store.run_pages import Line
 from genai_nb.tracking.runs import delete_run, get_run, rename_run, restore_run
 from genai_nb.views import formats, trend
 from genai_nb.views.base import Outcome, View, action
-from genai_nb.views.table import MAX_SEARCH
+from genai_nb.views.table import checked_search
 from genai_nb.views.tabs import Place
 
 PAGE = 10
@@ -109,9 +109,7 @@ class RunList(View):
 
     @action
     def search(self, text: str) -> None:
-        if len(text) > MAX_SEARCH:
-            raise InvalidInput(f"The search has {len(text):,} characters; the limit is {MAX_SEARCH}.")
-        self.query = text.strip()
+        self.query = checked_search(text)
         self._restart()
 
     @action

@@ -22,6 +22,12 @@ STATIC_ROWS = 10
 MAX_SEARCH = 500
 
 
+def checked_search(text: str) -> str:
+    if len(text) > MAX_SEARCH:
+        raise InvalidInput(f"The search has {len(text):,} characters; the limit is {MAX_SEARCH}.")
+    return text.strip()
+
+
 class Filter(NamedTuple):
     label: str
     condition: Sql
@@ -131,9 +137,7 @@ class Table(View):
 
     @action
     def search(self, text: str) -> None:
-        if len(text) > MAX_SEARCH:
-            raise InvalidInput(f"The search has {len(text):,} characters; the limit is {MAX_SEARCH}.")
-        self.query = text.strip()
+        self.query = checked_search(text)
         self.restart()
 
     @action

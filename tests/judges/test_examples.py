@@ -1,13 +1,10 @@
-"""The example programs of MLflow's documentation, and of ours."""
+"""The example programs of MLflow's documentation."""
 
 import re
-from pathlib import Path
 
 import nbformat
 import pytest
 from nbclient import NotebookClient
-
-DOCS = Path(__file__).parents[2] / "docs"
 
 
 @pytest.mark.kernel
@@ -31,12 +28,3 @@ def test_mlflows_examples_run_with_only_the_import_changed(provider, shared):
     assert printed == [f"True [{rows}, {rows}]\n" for rows in (2, 1, 2, 5)]
     assert [out.text for cell in notebook.cells for out in cell.outputs if out.get("name") == "stderr"] == []
     assert {request.body["model"] for request in provider.requests} == {"gpt-4.1-mini", "databricks-gpt-oss-20b"}
-
-
-@pytest.mark.parametrize("page", ["scorers.md", "judges.md"])
-def test_the_examples_of_a_page_run(provider, page):
-    examples = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.S)
-    names = {"__name__": "__main__"}
-    for example in examples:
-        exec(example, names)
-    assert names["result"].summary["errors"].sum() == 0

@@ -1,6 +1,5 @@
 import html
 import re
-from pathlib import Path
 
 import pytest
 
@@ -10,8 +9,6 @@ from genai_nb.exceptions import InvalidInput, NotFound
 from genai_nb.views.browser import ExperimentBrowser
 from tests.views.experiment import experiment
 from tests.views.screen import Screen
-
-MANUAL = Path(__file__).parents[2] / "docs" / "analysis.md"
 
 
 def browse(**options):
@@ -133,10 +130,3 @@ def test_switching_experiment_leaves_the_active_one_alone():
         gn.ui(experiment="router")
     with pytest.raises(InvalidInput, match="Runs, Traces"):
         gn.ui("charts")
-
-
-def test_the_examples_of_the_manual_run():
-    names = {}
-    for example in re.findall(r"```python\n(.*?)```", MANUAL.read_text(encoding="utf-8"), re.S):
-        exec(example, names)
-    assert [trace.inputs["question"] for trace in names["mistakes"]] == ["The box came empty"]

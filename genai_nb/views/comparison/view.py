@@ -24,7 +24,7 @@ from genai_nb.views.base import Outcome, View, action
 from genai_nb.views.comparison import board, filters, rows
 from genai_nb.views.comparison.pair import PairView
 from genai_nb.views.host import explain
-from genai_nb.views.table import MAX_SEARCH, PAGE, STATIC_ROWS
+from genai_nb.views.table import PAGE, STATIC_ROWS, checked_search
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -187,11 +187,10 @@ class ComparisonView(View):
 
     @action
     def search(self, text: str) -> None:
-        if len(text) > MAX_SEARCH:
-            raise InvalidInput(f"The search has {len(text):,} characters; the limit is {MAX_SEARCH}.")
+        text = checked_search(text)
         self.filters.pop("search", None)
-        if text.strip():
-            self.filters["search"] = filters.by_text(text.strip())
+        if text:
+            self.filters["search"] = filters.by_text(text)
         self._restart()
 
     @action
