@@ -35,7 +35,7 @@ def connect(path: Path) -> sqlite3.Connection:
     except BaseException:
         db.close()
         raise
-    db.execute("PRAGMA cache_size = -32000")
+    db.execute("PRAGMA cache_size = -128000")  # in kB, taken only as needed: enough to sort 100,000 rows
     db.create_function("regexp", 2, _matches, deterministic=True)
     return db
 

@@ -32,15 +32,21 @@ class Listing:
     source: str
     where: Sql
     order: Sql
+    traces: str = ""
+    """The join that brings in the traces `t`, made only by a statement that reads them."""
 
     def count(self, store: Store) -> int:
         with store.read() as db:
-            return scalar(db, f"SELECT count(*) FROM {self.source} WHERE {self.where.text}", *self.where.parameters)
+            return scalar(db, f"SELECT count(*) {self._from(f'WHERE {self.where.text}')}", *self.where.parameters)
 
     def first(self, store: Store, limit: int) -> list[int]:
-        sql = f"SELECT {self.key} FROM {self.source} WHERE {self.where.text} ORDER BY {self.order.text} LIMIT ?"
+        sql = f"SELECT {self.key} {self._from(f'WHERE {self.where.text} ORDER BY {self.order.text}')} LIMIT ?"
         with store.read() as db:
             return [key for (key,) in db.execute(sql, (*self.where.parameters, *self.order.parameters, limit))]
+
+    def _from(self, clauses: str) -> str:
+        joined = self.traces if re.search(r"\bt\.", clauses) else ""
+        return f"FROM {self.source} {joined} {clauses}"
 
 
 def containing(text: str) -> Sql:
@@ -114,10 +120,8 @@ def among(trace_ids: Sequence[str]) -> Sql:
 def of_run(run: int, conditions: Sequence[Sql], sort: Sql | None, descending: bool) -> Listing:
     """The positions of the rows `r`, with their traces `t`, that meet the conditions."""
     where = join("AND", [Sql("r.run = ?", [run]), *conditions])
-    # SQLite leaves out a left join that nothing reads, but not in a count.
-    reads_traces = any(re.search(r"\bt\.", part.text) for part in (where, sort) if part)
-    source = "run_rows r CROSS JOIN traces t ON t.id = r.trace" if reads_traces else "run_rows r"
-    return Listing("r.position", source, where, _order(sort, descending, "r.position"))
+    order = _order(sort, descending, "r.position")
+    return Listing("r.position", "run_rows r", where, order, "CROSS JOIN traces t ON t.id = r.trace")
 
 
 def of_score(run: int, name: str, descending: bool) -> Listing:
