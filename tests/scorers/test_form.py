@@ -64,10 +64,28 @@ def test_personal_data_is_found(outputs, kind):
         "x[1::2]",
         "@home",
         "1712345678",
+        "icon@2x.png",
+        "图标@3x.JPG",
+        "+3.14159265",
+        "+37.7749295, +122.4194155",
     ],
 )
 def test_look_alikes_are_not_personal_data(text):
     assert PIIDetection()(outputs=text).value == "yes"
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        ("张三@qq.com", "email"),
+        ("josé@163.com", "email"),
+        ("icon@2x.png by ada@png.org", "email"),
+        ("+1.4155552671", "phone"),
+        ("+33.1.23.45.67.89", "phone"),
+    ],
+)
+def test_personal_data_that_resembles_a_look_alike(text, kind):
+    assert PIIDetection()(outputs=text).rationale == f"Found: {kind}."
 
 
 class Address(pydantic.BaseModel):
