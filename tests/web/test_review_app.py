@@ -89,6 +89,22 @@ def test_the_owners_link_opens_everything_and_the_sessions_url_does_not(session,
         session.link("stranger")
 
 
+@pytest.mark.parametrize("kind", ["session", "app"])
+def test_your_own_url_stays_while_it_works_and_is_renewed_when_not(session, visit, kind):
+    holder = session if kind == "session" else gn.genai.get_review_app()
+    first = holder.url
+    holder.revoke("someone else")
+    assert holder.url == first
+    gn.genai.get_review_app().revoke()  # through another handle
+    assert holder.url != first and holder.url == holder.url
+    assert visit(holder.url).open().html
+    gn.serve().stop()
+    assert holder.url.startswith(f"{gn.serve().address}/#")
+    assert visit(holder.url).open().html
+    gn.serve(public_url="https://review.example.org")
+    assert holder.url.startswith("https://review.example.org/#")
+
+
 def test_other_hosts_and_origins_are_refused_and_the_policy_is_strict(session, visit):
     server = gn.serve(public_url="https://review.example.org/labels/")
     assert session.link("a").startswith("https://review.example.org/labels/#")

@@ -16,6 +16,14 @@ def link(store: Store, grant: Grant, base_url: str | None) -> str:
     return f"{address}/#{review_links.issue(store, grant)}"
 
 
+def own_link(store: Store, grant: Grant) -> str:
+    """The same link each time, until it is revoked or this kernel's server moves."""
+    address, tokens = presenter.web_address(store), store.memo.setdefault("own_links", {})
+    if grant not in tokens or review_links.find(store, tokens[grant]) is None:
+        tokens[grant] = review_links.issue(store, grant)
+    return f"{address}/#{tokens[grant]}"
+
+
 def checked_address(url: str) -> str:
     try:
         parts = urlsplit(str(url))

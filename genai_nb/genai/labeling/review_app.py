@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-
 from genai_nb import store as stores
 from genai_nb.entities import AssessmentSource
 from genai_nb.entities.encoding import clean_text
@@ -33,19 +31,20 @@ class ReviewApp:
     def label_schemas(self) -> list[LabelSchema]:
         return list(label_schemas.of_experiment(self.store, self.experiment_id).values())
 
-    @functools.cached_property
+    @property
     def url(self) -> str:
         """Your own chat with the agents, served from this kernel. Give other people a `link` in their own name."""
-        return self.link(AssessmentSource.current_user().source_id)
+        return links.own_link(self.store, self._grant(AssessmentSource.current_user().source_id))
 
     def link(self, reviewer: str, base_url: str | None = None) -> str:
         """A new secret address at which this person can chat with the agents and rate their replies, and no more."""
-        grant = review_links.Grant(self.experiment_id, None, checked_name(reviewer, "A reviewer"))
-        return links.link(self.store, grant, base_url)
+        return links.link(self.store, self._grant(reviewer), base_url)
+
+    def _grant(self, reviewer: str) -> review_links.Grant:
+        return review_links.Grant(self.experiment_id, None, checked_name(reviewer, "A reviewer"))
 
     def revoke(self, reviewer: str | None = None) -> int:
         """End this person's links in the experiment, those to sessions too, or everyone's. Returns how many ended."""
-        vars(self).pop("url", None)
         name = None if reviewer is None else checked_name(reviewer, "A reviewer")
         return review_links.revoke(self.store, self.experiment_id, None, name)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -164,22 +163,23 @@ class LabelingSession(presenter.Displayable):
         _ = reviewer.session  # refuses someone who is not assigned
         return reviewer
 
-    @functools.cached_property
+    @property
     def url(self) -> str:
         """Your own items on the web, served from this kernel. Give other people a `link` in their own name."""
-        return self.link(self.reviewer().name)
+        return links.own_link(self.store, self._grant(self.reviewer().name))
 
     def link(self, reviewer: str, base_url: str | None = None) -> str:
         """A new secret address that opens only this person's items, and records labels under their name.
 
         `base_url` is where `genai-nb serve` is running. Without it, this kernel serves the page.
         """
-        grant = review_links.Grant(self.experiment_id, self.labeling_session_id, self.reviewer(reviewer).name)
-        return links.link(self.store, grant, base_url)
+        return links.link(self.store, self._grant(reviewer), base_url)
+
+    def _grant(self, reviewer: str) -> review_links.Grant:
+        return review_links.Grant(self.experiment_id, self.labeling_session_id, self.reviewer(reviewer).name)
 
     def revoke(self, reviewer: str | None = None) -> int:
         """End this person's links to the session, or everyone's. Their labels stay. Returns how many links ended."""
-        vars(self).pop("url", None)
         name = None if reviewer is None else checked_name(reviewer, "A reviewer")
         return review_links.revoke(self.store, self.experiment_id, self.labeling_session_id, name)
 
