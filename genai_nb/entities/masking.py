@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import string
@@ -10,16 +11,19 @@ from typing import Any
 
 MASK = "[REDACTED]"
 
+_CHINESE_NAMES = ("密码", "密钥", "密碼", "密鑰")
 _SECRET_NAME = (
     r"api[_ -]?key|(?:secret|access|private|subscription|signing|account)[_-]?key|secret|passw(?:or)?d|passphrase"
-    r"|(?:access|refresh|auth|api|session|id|bearer|security|hf|github)[_-]?token|credentials?"
+    r"|(?:access|refresh|auth|api|session|id|bearer|security|hf|github)[_-]?token|credentials?|pwd|密[码钥碼鑰]"
 )
 _SECRET_FIELD = re.compile(rf"(?:{_SECRET_NAME})$|^(?:proxy[_-]|http_)?authorization$", re.I)
 # These names also hold ordinary data (a model's token, a dictionary's key), so the value must look random too.
 _TOKEN = r"(?<!page_)(?<!page)(?<!next_)(?<!next)token"
 _DOUBTFUL_FIELD = re.compile(rf"{_TOKEN}$|^auth$|(?:openai|anthropic|azure|gemini)_?key$", re.I)
 _SECRET_HOLDER = re.compile(rf"(?:{_SECRET_NAME})s?$|^auth$", re.I)
-_PASSWORD_FIELD = re.compile(r"pass(?:w|phrase)", re.I)
+_PASSWORD_FIELD = re.compile(r"pass(?:w|phrase)|pwd", re.I)
+_FOLDER = re.compile(r"/|~(?:/|$)|[A-Za-z]:[\\/]")
+_CODE = re.compile(r"(?=[!-~]{0,99}\d)[!-~]{6}")
 _PROSE = re.compile(r"[A-Z][^\s=]*(?: [^\s=]+){2,}")
 _HEADER = re.compile(r"authorization|[a-z]+(?:-[a-z]+)+", re.I)
 _COOKIE_FIELD = re.compile(r"^(?:set-)?cookies?$", re.I)
@@ -56,14 +60,15 @@ _LABELLED = [
     ]
 ]
 _SIGN = re.compile(r"""[:=](?=\s?\\?["']?[^\s"'\\=:][^\s"'\\]{5})""")
-_NAME_BEFORE = re.compile(rf"""(?:{_SECRET_NAME})\\?["']?\s?$""", re.I)
+_NAME_BEFORE = re.compile(rf"""({_SECRET_NAME})\\?["']?\s?$""", re.I)
 # A quoted value, or an unquoted one with a digit: `api_key=settings.key` is code, and stays.
 _VALUE_AFTER = re.compile(
     r"""\s?(?:\\?["']([^\s"'\\]{6,})(?=\\?["'])|(?=[\w.~%+/@!#$^-]{0,99}\d)([\w.~%+/=@!#$^-]{8,}))""", re.A
 )
-_NAME_WORDS = ("key", "token", "secret", "passw", "passp", "credential")
+_NAME_WORDS = ("key", "token", "secret", "passw", "passp", "credential", "pwd")
 
-_WORDS = (*_NAME_WORDS, "auth", "cookie", "bearer", "://", "sig=", "ure=", "pwd=")
+_WORDS = (*_NAME_WORDS, "auth", "cookie", "bearer", "://", "sig=", "ure=")
+_CHINESE_WORDS = re.compile("|".join(_CHINESE_NAMES).encode())
 # A credential is a long run of these characters. Turning them all into one makes such a run a plain substring.
 _TOKEN_CHARACTERS = (string.ascii_letters + string.digits + "_-.~+/=:%").encode()
 _TO_RUNS = bytes.maketrans(_TOKEN_CHARACTERS, b"x" * len(_TOKEN_CHARACTERS))
@@ -98,6 +103,8 @@ def worth_a_look(data: bytes) -> bool:
     """A quick test that lets most values skip `mask`. It may say yes in vain, but never no by mistake."""
     if _user_mask or any(map(data.lower().decode("latin-1").__contains__, _WORDS)):
         return True
+    if not data.isascii() and _CHINESE_WORDS.search(data):
+        return True
     if _RUN not in data.translate(_TO_RUNS):
         return False
     text = data.decode("latin-1")
@@ -123,20 +130,26 @@ def mask(value: Any) -> Any:
 
 def mask_field(name: str, value: Any) -> Any:
     """`MASK` if a field of this name holds a credential, else the value."""
-    if not value or len(name) > 100:
+    if not value or len(name) > 100 or not _is_suspect(name):
         return value
     if isinstance(value, dict | list):
         return _mask_random_parts(value) if _SECRET_HOLDER.search(name) else value
     if not isinstance(value, str):
         return MASK if type(value) is int and value > 999 and _SECRET_FIELD.search(name) else value
     if (
-        (_SECRET_FIELD.search(name) and not _is_prose(name, value))
+        (_SECRET_FIELD.search(name) and not _is_prose(name, value) and not _is_namesake(name, value))
         or (_DOUBTFUL_FIELD.search(name) and _RANDOM_LOOKING.fullmatch(value))
         or (_COOKIE_FIELD.match(name) and "=" in value)
     ):
         remember(value.rpartition(" ")[2])
         return MASK
     return value
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_suspect(name: str) -> bool:
+    """The same few names recur in every row and span, and most are harmless."""
+    return any(pattern.search(name) for pattern in (_SECRET_FIELD, _SECRET_HOLDER, _DOUBTFUL_FIELD, _COOKIE_FIELD))
 
 
 def _mask_random_parts(value: Any) -> Any:
@@ -154,6 +167,13 @@ def _is_prose(name: str, value: str) -> bool:
     if not _PROSE.fullmatch(value) or any(map(_RANDOM_LOOKING.fullmatch, value.split())):
         return False
     return value.endswith((".", "?")) or not _PASSWORD_FIELD.search(name)
+
+
+def _is_namesake(name: str, value: str) -> bool:
+    """`pwd` is also the working directory, and 忘记密码 may head a help text in Chinese."""
+    if name.endswith(_CHINESE_NAMES):
+        return not value.isascii() and not _CODE.search(value)
+    return name.lower().endswith("pwd") and _FOLDER.match(value) is not None
 
 
 def mask_text(text: str) -> str:
@@ -191,7 +211,8 @@ def _mask_credentials(text: str) -> str:
     for words, pattern in _LABELLED:
         if any(map(lowered.__contains__, words)):
             text = pattern.sub(rf"\1{MASK}", text)
-    return _mask_assignments(text) if any(map(lowered.__contains__, _NAME_WORDS)) else text
+    named = any(map(lowered.__contains__, _NAME_WORDS)) or "密" in text
+    return _mask_assignments(text) if named else text
 
 
 def _mask_assignments(text: str) -> str:
@@ -199,10 +220,12 @@ def _mask_assignments(text: str) -> str:
     kept, end = [], 0
     for sign in _SIGN.finditer(text):
         at = sign.start()
-        if at >= end and _NAME_BEFORE.search(text, max(at - 20, 0), at) and (value := _VALUE_AFTER.match(text, at + 1)):
+        name = _NAME_BEFORE.search(text, max(at - 20, 0), at) if at >= end else None
+        if name and (value := _VALUE_AFTER.match(text, at + 1)):
             start, stop = value.span(value.lastindex or 0)
-            kept += [text[end:start], MASK]
-            end = stop
+            if not _is_namesake(name[1], text[start:stop]):
+                kept += [text[end:start], MASK]
+                end = stop
     return "".join(kept) + text[end:]
 
 
@@ -217,5 +240,6 @@ def _known_secrets() -> tuple[str, ...]:
             if (_SECRET_FIELD.search(name) or _DOUBTFUL_FIELD.search(name))
             and _RANDOM_LOOKING.fullmatch(value)
             and not value.startswith("/")  # the path of a credentials file
+            and not _is_namesake(name, value)
         )
     return (*_from_environment, *_remembered)

@@ -24,6 +24,13 @@ def nothing_remembered(monkeypatch):
         {"headers": [("X-Api-Key", SECRET)]},
         {"headers": [("Authorization", SECRET)]},
         {"clientSecret": SECRET},
+        {"pwd": SECRET},
+        {"db": {"userPwd": SECRET}},
+        {"密码": SECRET},
+        {"API密钥": SECRET},
+        {"登录密碼": f"我的是{SECRET}"},
+        f'{{"pwd": "{SECRET}"}}',
+        f'{{"密码": "{SECRET}"}}',
         {"token": SECRET},
         {"api_keys": [SECRET]},
         {"secrets": {"search": {"value": SECRET}}},
@@ -65,6 +72,10 @@ def test_credentials_are_masked(value):
         {"credentials": "MD, PhD from Oxford", "forgot_password": "Click the link on the login page."},
         {"password": {"type": "string", "minLength": 8}, "next_token": "CiAKGjBpNDd2Nmp2Zml2"},
         "The standard-bearer long-standing policy is at https://example.org/wiki?key=introduction-to-python",
+        {"pwd": "/home/ada/project1", "OLDPWD": "C:\\work", "command": "pwd"},
+        'PWD=/home/ada/project1 and {"pwd": "/srv/app"}',
+        {"忘记密码": "请点击登录页面上的链接，3 分钟内有效。", "主题": "密码"},
+        '{"忘记密码": "请点击登录页面上的链接"}',
         "scikit is sk-learn-for-short-in-many-places",
     ],
 )
@@ -74,6 +85,12 @@ def test_ordinary_data_is_left_alone(value):
 
 def test_a_passphrase_and_a_numeric_password_are_masked():
     assert set(plain({"passphrase": "Correct horse battery staple", "password": 80417}).values()) == {masking.MASK}
+
+
+def test_short_passwords_are_masked_under_every_name():
+    fields = {"pwd": "abc", "密码": 123456, "密钥": "abc"}
+    for name, value in fields.items():
+        assert plain({name: value}) == clean_strings({name: value}) == {name: masking.MASK}
 
 
 def test_base64_is_left_whole():
