@@ -50,8 +50,8 @@ def _grid(sheet: Any, limit: int | None = None) -> list[list[Any]]:
 
 def _fill_down(grid: list[list[Any]], merged_ranges: Any) -> None:
     """A cell that is merged down several rows belongs to each of them."""
-    for (top, left), (bottom, right) in merged_ranges or ():
-        for row in grid[top + 1 : bottom + 1] if left == right else ():
+    for (top, left), (bottom, _) in merged_ranges or ():
+        for row in grid[top + 1 : bottom + 1]:
             if left < len(row):
                 row[left] = grid[top][left]
 

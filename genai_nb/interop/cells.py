@@ -7,10 +7,12 @@ a formula follows an apostrophe, as in a spreadsheet. In every other column, tex
 from __future__ import annotations
 
 import ast
+import json
 import re
+from collections import Counter
 from typing import Any
 
-from genai_nb.entities.encoding import dumps, loads
+from genai_nb.entities.encoding import dumps
 from genai_nb.exceptions import InvalidInput
 from genai_nb.interop.table import ABSENT
 
@@ -23,6 +25,7 @@ _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|\t")
 _JSON = re.compile(r'[\[{"]|(?:-?(?:0|[1-9][0-9]*)(?:[.,][0-9]+)?(?:[eE][+-]?[0-9]+)?|(?i:true|false)|null)\Z', re.A)
 # What a text file or a workbook's XML would change: line ends, control characters, and Excel's escapes and rich text.
 _FRAGILE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9a-fA-F]{4})|<(?=r>)")
+_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""", re.S)
 _LIST = re.compile(r"\s*\[\s*[\"'{\]]")
 
 
@@ -37,6 +40,15 @@ def is_fragile(text: str) -> bool:
 
 def looks_like_list(text: str) -> bool:
     return _LIST.match(text) is not None
+
+
+def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) != len(pairs):
+        raise ValueError(f"an object has the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} twice")
+    return found
+
+
+_loads = json.JSONDecoder(object_pairs_hook=unique_keys).decode
 
 
 def to_typed(value: Any) -> str:
@@ -58,7 +70,7 @@ def from_typed(cell: Any) -> Any:
     if not _JSON.match(cell):
         return cell
     try:
-        return loads(cell.lower() if cell.isalpha() else cell)  # a spreadsheet saves true as TRUE
+        return _loads(cell.lower() if cell.isalpha() else cell)  # a spreadsheet saves true as TRUE
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"is not valid JSON ({error}). If it is meant as text, put an apostrophe first.") from None
 
@@ -66,11 +78,12 @@ def from_typed(cell: Any) -> Any:
 def structure(text: str, kind: type, example: str) -> Any:
     """The dict or list that a cell spells, in JSON or as pandas writes one."""
     try:
-        value = loads(text)
+        value = _loads(text)
     except (ValueError, RecursionError) as error:
         try:
             value = ast.literal_eval(text.strip())
-            if "' '" in text or "'\n '" in text:  # a NumPy array, whose items Python would join into one
+            # Python would keep the last of a repeated key, and join the items of a NumPy array into one.
+            if not isinstance(error, json.JSONDecodeError) or re.search(r"'\s*'", _QUOTED.sub("'", text)):
                 raise ValueError from None
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             raise InvalidInput(f"is not valid JSON ({error}). Write it like {example}.") from None

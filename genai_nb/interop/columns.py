@@ -19,8 +19,9 @@ LINEAGE = ("source_type", "source_id", "source", "created_time")
 """The columns that a dataset adds beside `RECORD_ID`. They describe a record and are no tags of it."""
 RESULT_SUFFIXES = ("/value", "/rationale", "/error_message")
 
+_SUBJECTS = ("inputs", "trace")
 _DOTTED = re.compile(rf"({'|'.join(GROUPS)})\s*\.(.+)", re.I | re.S)
-_TYPED = re.compile(r"[\s_]*[(（]typed[)）]\Z", re.I)
+_TYPED = re.compile(r"(?:\s+|_)?[(（]typed[)）]\Z", re.I)
 
 
 class Target(NamedTuple):
@@ -42,7 +43,7 @@ class Layout:
         present = set(map(_loose, names))
         found = [_loose(column) in present for column in self.named.values()]
         if "inputs" not in self.given:
-            found.append(any(_by_name(name).field in ("inputs", "trace") for name in names))
+            found.append(any(_by_name(name).field in _SUBJECTS for name in names))
         return sum(found) / len(found) if found else 0.0
 
     def rows(self, table: Table) -> list[dict[str, Any]]:
@@ -59,7 +60,8 @@ class Layout:
                     where = f"{table.unit} {number}, column {table.header[index]!r}"
                     raise InvalidInput(f"{where}: {shorten(repr(line[index]), 60)} {problem}") from None
             if "inputs" not in row and "trace" not in row:
-                raise InvalidInput(f"{table.unit} {number} has no inputs. Fill them in, or remove it.")
+                wanted = _listed([table.header[index] for index, target, _ in plan if target.field in _SUBJECTS])
+                raise InvalidInput(f"{table.unit} {number} has no inputs ({wanted}). Fill them in, or remove it.")
             rows.append(row)
         return rows
 
@@ -68,7 +70,7 @@ class Layout:
         taken, loose = set(places.values()), set(map(_loose, header))
         skipped = {"trace_id", *LINEAGE} if "datasetrecordid" in loose else {"trace_id"}
         for index, name in enumerate(header):
-            if not name or index in taken or snake_case(name) in skipped or name.lower().endswith(RESULT_SUFFIXES):
+            if not name or index in taken or snake_case(name) in skipped or _is_result(name):
                 continue
             target = _by_name(name)
             if target.field in self.given:
@@ -78,7 +80,7 @@ class Layout:
             if target in places:
                 raise InvalidInput(_twice(header, places[target], index))
             places[target] = index
-        if not any(target.field in ("inputs", "trace") for target in places):
+        if not any(target.field in _SUBJECTS for target in places):
             raise InvalidInput(
                 f"it has no `inputs` column, only {_listed(header)}. Say which columns to use, as in "
                 f"read_rows(path, inputs=[{next(filter(None, header))!r}], outputs=..., expectations=...)."
@@ -113,6 +115,11 @@ def _by_name(name: str) -> Target:
     if key == "expectation":
         return Target("expectations")
     return Target("expectations" if key.startswith("expected_") else "tags", key)
+
+
+def _is_result(name: str) -> bool:
+    """A past score, such as `safety/value`, but not an input called `key/value`."""
+    return name.lower().endswith(RESULT_SUFFIXES) and not name.lower().startswith(("inputs.", "expectations."))
 
 
 def _loose(name: str) -> str:

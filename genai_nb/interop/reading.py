@@ -84,7 +84,7 @@ def _table(path: Path, layout: Layout, encoding: str, separator: str | None, she
         return binary_files.read_parquet(path)
     text = text_files.read_text(path, encoding)
     if suffix in _JSON:
-        return text_files.read_json(text, layout.fit)
+        return text_files.read_json(text, layout.fit, by_line=suffix != ".json")
     return text_files.read_delimited(text, layout.fit, separator, _DELIMITED[suffix])
 
 

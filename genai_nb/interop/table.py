@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
@@ -13,6 +14,10 @@ from genai_nb.exceptions import InvalidInput
 HEADER_WITHIN = 50
 ABSENT: Any = type("Absent", (), {"__repr__": lambda self: "ABSENT"})()
 """The cell of a record that lacks the key."""
+
+_TOTAL = re.compile(r"(?:(?:grand |sub)?totals?|sum|average|mean|gesamt|summe|[合总總小][计計]|平均值?)\s*[:：]?", re.I)
+_UNIT = re.compile(r"[(\[（][^\W\d][\w /%-]{0,20}[)\]）]|[(\[（]?[%$€£¥][)\]）]?")
+_NUMBER = re.compile(r"[-+]?\d[\d.,]*")
 
 Line = tuple[int, Sequence[Any]]
 """A row's number in its file, and its cells."""
@@ -80,6 +85,7 @@ def from_grid(lines: Sequence[Line], fit: HeaderFit, unit: str = "line") -> Tabl
         if width == 1 or tidy(cells[0]) != header[0] or list(map(tidy, cells[:width])) != header:
             body.append((number, cells))
     _check_unnamed(header, body, unit)
+    _warn_of_extras(body, unit)
     return Table(header, body, unit)
 
 
@@ -120,3 +126,23 @@ def _check_unnamed(header: Sequence[str], body: Sequence[Line], unit: str) -> No
                     f"{unit} {number} has {cells[index]!r} in column {index + 1}, which has no name in the header. "
                     "Name that column, or remove it."
                 )
+
+
+def _warn_of_extras(body: Sequence[Line], unit: str) -> None:
+    """A row of units or totals is kept, since "Total" may be a real question and only the user can tell."""
+    if len(body) < 2:
+        return
+    pairs, last = zip(body[0][1], body[1][1], strict=False), filled(body[-1][1])
+    is_units = all(_is_unit(tidy(cell), tidy(below)) for cell, below in pairs if not is_empty(cell))
+    is_totals = last and _TOTAL.fullmatch(last[0]) and not any(char.isalpha() for cell in last[1:] for char in cell)
+    for found, (number, cells), what in ((is_units, body[0], "units"), (is_totals, body[-1], "totals")):
+        if found:
+            message = "The table's %s %d (%s) looks like %s, and is read as a test case. Remove it if it is not one."
+            logging.getLogger("genai_nb").warning(message, unit, number, ", ".join(filled(cells)), what)
+
+
+def _is_unit(cell: str, below: str) -> bool:
+    """A word in brackets above something else, or a short word above a number."""
+    if _NUMBER.fullmatch(below) and len(cell) <= 10 and not any(map(str.isdecimal, cell)):
+        return True
+    return bool(_UNIT.fullmatch(cell)) and not _UNIT.fullmatch(below)

@@ -9,12 +9,12 @@ import io
 import itertools
 import json
 import re
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from genai_nb.exceptions import InvalidInput
+from genai_nb.interop.cells import unique_keys
 from genai_nb.interop.table import HEADER_WITHIN, HeaderFit, Line, Table, filled, find_header, from_grid, from_records
 
 SEPARATORS = ",;\t|"
@@ -62,7 +62,19 @@ def read_delimited(text: str, fit: HeaderFit, separator: str | None, usual: str)
             with contextlib.suppress(InvalidInput):
                 return from_grid(list(_lines(text, separator, quoting=csv.QUOTE_NONE)), fit)
         raise
+    if separator == "\t" and not text.startswith('"'):
+        _check_not_joined(text, lines)
     return from_grid(lines, fit)
+
+
+def _check_not_joined(text: str, lines: list[Line]) -> None:
+    """In plain TSV, a cell that opens a quotation and a later one that closes it would swallow the rows between."""
+    joined = (number for number, cells in lines if any("\n" in cell and "\t" in cell for cell in cells))
+    if (number := next(joined, None)) and len({line.count("\t") for line in text.split("\n") if line}) == 1:
+        raise InvalidInput(
+            f"line {number} opens a quotation that ends on a later line, so these may be one row or several. "
+            "Save the file as CSV or JSON Lines."
+        )
 
 
 def _lines(text: str, separator: str, **dialect: Any) -> Iterator[Line]:
@@ -104,16 +116,19 @@ def _is_padded(text: str, fit: HeaderFit, separator: str) -> bool:
     return all(header) and any(first)
 
 
-def read_json(text: str, fit: HeaderFit) -> Table:
-    """One object a line, a list of objects, or an object that holds the list or holds whole columns."""
+def read_json(text: str, fit: HeaderFit, *, by_line: bool = False) -> Table:
+    """One object a line, a list of objects, or an object that holds the list or holds whole columns.
+
+    With `by_line`, a lone object that has the wanted columns is one row, even if all its values are lists.
+    """
     values = list(_json_values(text))
-    if len(values) != 1:
+    if len(values) != 1 or (by_line and isinstance(values[0][1], dict) and fit(list(values[0][1])) == 1):
         return from_records(values, "line")
     return from_records(list(enumerate(_unwrap(values[0][1], fit), 1)), "record")
 
 
 def _json_values(text: str) -> Iterator[tuple[int, Any]]:
-    decoder = json.JSONDecoder(object_pairs_hook=_object, parse_constant=lambda _: None)
+    decoder = json.JSONDecoder(object_pairs_hook=unique_keys, parse_constant=lambda _: None)
     line, start, end = 1, 0, 0
     while found := _NOT_SPACE.search(text, end):
         line, start = line + text.count("\n", start, found.start()), found.start()
@@ -126,12 +141,6 @@ def _json_values(text: str) -> Iterator[tuple[int, Any]]:
         except (ValueError, RecursionError) as error:
             raise InvalidInput(f"the value that starts on line {line} cannot be read: {error}.") from None
         yield line, value
-
-
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(found := dict(pairs)) != len(pairs):
-        raise ValueError(f"an object has the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} twice")
-    return found
 
 
 def _unwrap(value: Any, fit: HeaderFit) -> list[Any]:

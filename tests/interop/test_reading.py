@@ -215,3 +215,60 @@ def test_other_libraries_tables_are_data(library):
     if library == "datasets":
         with pytest.raises(InvalidInput, match=r"splits \['test'\]"):
             gn.evaluate(module.DatasetDict(test=make(ROWS)), [ExactMatch()])
+
+
+def test_json_lines_with_one_line_of_lists_is_one_row(file):
+    messages = [{"role": "system", "content": "Be brief"}, {"role": "user", "content": "Hi"}]
+    path = file(json.dumps({"messages": messages}), "chats.jsonl")
+    assert gn.read_rows(path, inputs=["messages"]) == [{"inputs": {"messages": messages}}]
+
+
+def test_an_input_may_be_named_like_a_score_or_end_in_an_underscore(file):
+    path = file("inputs.key/value,inputs.from_ (typed),safety/value\na=1,3,yes\n")
+    assert gn.read_rows(path) == [{"inputs": {"key/value": "a=1", "from_": 3}}]
+
+
+def test_a_cell_merged_both_across_and_down_counts_for_each_row():
+    book = workbook("a.xlsx", Cases=[["question", "answer", "note"], ["a", "same"], ["b"]])
+    book["Cases"].merge_cells("B2:C3")
+    book.save("a.xlsx")
+    assert [row["outputs"] for row in gn.read_rows("a.xlsx", ["question"], "answer")] == ["same", "same"]
+
+
+@pytest.mark.parametrize(
+    ("lines", "warning"),
+    [
+        (["a,1", "b,2", "Total,3"], "line 4 (Total, 3) looks like totals"),
+        (["a,1", "b,2", "合计：,3"], "line 4 (合计：, 3) looks like totals"),
+        ([",(ms)", "a,1", "b,2"], "line 2 ((ms)) looks like units"),
+        ([",kg", "a,1.5"], "line 2 (kg) looks like units"),
+        (["a,n/a", "b,2"], None),
+        (["a,1", "Total,Gesamt"], None),
+        (["(a),(b)", "(c),(d)"], None),
+    ],
+)
+def test_a_row_of_totals_or_units_is_kept_with_a_warning(file, caplog, lines, warning):
+    rows = gn.read_rows(file("\n".join(["question,answer", *lines])), ["question"], "answer")
+    assert [f"{row['inputs']['question']},{row['outputs']}" for row in rows] == lines
+    assert warning in caplog.text if warning else not caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.tsv", 'q\ta\n"open\tx\nsize 5"\ty\n', "line 2 opens a quotation"),
+        ("a.tsv", "q\texpected_facts\nx\t[\"it's\" 'b']\n", "line 2.*not valid JSON"),
+        ("a.tsv", 'q\texpectations\nx\t{"a": 1, "a": 2}\n', "line 2.*'a' twice"),
+        ("a.tsv", 'q (typed)\n{"a": 1, "a": 2}\n', "line 2.*'a' twice"),
+        ("a.jsonl", '{"q": 1}\n{"Q": 2}', r"line 2 has no inputs \('q'\)"),
+    ],
+)
+def test_what_would_lose_a_row_or_a_value_is_refused(file, name, text, message):
+    with pytest.raises(InvalidInput, match=message):
+        gn.read_rows(file(text, name), ["q"])
+
+
+def test_quotes_tabs_and_line_breaks_as_pandas_writes_them():
+    rows = [{"inputs": {"q": "split at ' '", "empty": ""}, "outputs": "a\tb\nc"}]
+    pd.DataFrame(rows).to_csv("a.tsv", sep="\t")
+    assert gn.read_rows("a.tsv") == rows

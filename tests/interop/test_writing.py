@@ -19,7 +19,7 @@ TEXTS = [
     *("inputs.q", "sep=;", "a\r\nb", "a\nb", "\n", "\x00", "\x1b[0m", "_x000D_", "<r>a</r>", "\u2028", "\ufeffa"),
     *(" a ", "0,5", "\x85", "\uffff"),
 ]
-KEYS = ["q", "Q", "user id", "expected_facts", "a.b", "=x", "问题", " pad", "x (typed)", "a/value", "a\nb"]
+KEYS = ["q", "Q", "user id", "expected_facts", "a.b", "=x", "问题", " pad", "x (typed)", "a/value", "a\nb", "from_"]
 
 
 def value(rng, plain, depth=0):
