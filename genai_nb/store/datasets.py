@@ -19,7 +19,13 @@ _NUMBERS = {
     "version": "version",
     "record_count": "size",
 }
-_TEXTS = {"name": "name", "dataset_id": "dataset_id"}
+_AUTHOR = "(SELECT author FROM dataset_versions v WHERE v.dataset = datasets.id AND v.version = {})"
+_TEXTS = {
+    "name": "name",
+    "dataset_id": "dataset_id",
+    "created_by": _AUTHOR.format(1),
+    "last_updated_by": _AUTHOR.format("datasets.version"),
+}
 
 
 def create(store: Store, name: str) -> str:

@@ -194,3 +194,44 @@ def test_processes_that_merge_at_once_lose_nothing(fresh_store):
     assert [worker.wait() for worker in workers] == [0, 0]
     (dataset,) = gn.search_datasets()
     assert [record.expectations for record in dataset] == [{"a": 1, "b": 1}] * 20
+
+
+def test_rows_that_differ_only_in_a_credential_are_not_folded_in_silence(caplog):
+    dataset = gn.create_dataset("logins")
+    rows = [{"inputs": {"password": text}, "outputs": len(text)} for text in ("abc", "abcdefgh")]
+    with pytest.raises(InvalidInput, match=r"Row 1: .* only in what is masked") as refusal:
+        dataset.merge_records(rows)
+    assert dataset.version == 0 and "abc" not in str(refusal.value) + caplog.text
+    caplog.clear()
+    dataset.merge_records([rows[0], json.loads(json.dumps(rows[0]))])
+    assert len(dataset) == 1 and caplog.text.count('the app will get the inputs {"password":"[REDACTED]"}') == 1
+    caplog.clear()
+    assert dataset.merge_records(dataset.to_df()).version == 1 and not caplog.text
+
+
+def test_equal_looking_inputs_of_different_types_stay_apart_through_a_file():
+    dataset = gn.create_dataset("ones").merge_records([{"inputs": {"x": x}} for x in (1, 1.0, True, "1")])
+    for suffix in ("csv", "xlsx", "jsonl"):
+        assert dataset.preview_merge(dataset.export(f"ones.{suffix}")) == (0, 0, 4, 0)
+
+
+def test_an_old_record_cannot_come_back_against_a_later_schema():
+    dataset = gn.create_dataset("typed").merge_records([{"inputs": {"x": "one"}}])
+    dataset.update_record(ids(dataset)[0], inputs={"x": 1})
+    gn.create_dataset("typed", schema={"inputs": {"x": int}})
+    for bring_back in (lambda: dataset.restore(1), lambda: dataset.revert(2)):
+        with pytest.raises(InvalidInput, match=r"inputs\.x is integer, but it is string"):
+            bring_back()
+    assert dataset.version == 2 and len(dataset.restore(0)) == 0
+
+
+def test_authors_are_read_and_searched_as_in_mlflow(monkeypatch):
+    dataset = gn.create_dataset("shared")
+    assert dataset.created_by is None and dataset.create_time == dataset.created_time
+    for name in ("ada", "lin"):
+        monkeypatch.setattr("genai_nb.genai.datasets.intake.author", lambda name=name: name)
+        dataset.merge_records([row(name)])
+    assert (dataset.created_by, dataset.to_dict()["last_updated_by"]) == ("ada", "lin")
+    assert dataset.at(1).last_updated_by == "ada"
+    assert len(gn.search_datasets(filter_string="created_by = 'ada' AND last_updated_by = 'lin'")) == 1
+    assert gn.search_datasets(filter_string="created_by = 'lin'") == []

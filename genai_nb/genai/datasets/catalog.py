@@ -43,7 +43,7 @@ def create_dataset(
         info = dataset.info
         datasets.update(store, info.key, tags=info.tags | new_tags)
         if declared is not None and declared != info.declared:
-            _check_records(dataset, declared)
+            checks.check_records(dataset, declared)
             datasets.update(store, info.key, declared=declared)
     return dataset
 
@@ -156,14 +156,6 @@ def _namesakes(store: Store, name: str, experiment_ids: Sequence[str]) -> list[D
 def _require_free(store: Store, info: DatasetInfo, name: str, experiment_ids: Sequence[str]) -> None:
     if any(other.key != info.key for other in _namesakes(store, name, experiment_ids)):
         raise InvalidInput(f"The experiment already has another dataset called {name!r}. Rename one of the two.")
-
-
-def _check_records(dataset: EvaluationDataset, declared: checks.Declared) -> None:
-    for record in dataset:
-        try:
-            checks.check(record.inputs, record.expectations, declared)
-        except InvalidInput as problem:
-            raise InvalidInput(f"The record {record.dataset_record_id} does not fit: {problem}") from None
 
 
 def _checked(name: str) -> str:

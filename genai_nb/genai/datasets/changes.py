@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from genai_nb.entities.content import shorten
 from genai_nb.entities.dataset import DatasetInfo, MergePreview, record_id
 from genai_nb.exceptions import InvalidInput
+from genai_nb.genai.datasets import checks
 from genai_nb.genai.datasets.intake import unite
 from genai_nb.store import Store, dataset_records
 from genai_nb.store.dataset_records import Changes, State, differ
@@ -63,7 +64,19 @@ def reverting(store: Store, info: DatasetInfo, version: int) -> Changes:
             f"Version {version} cannot be undone, because the record {record_id(info.dataset_id, number)} "
             f"({shorten(state.inputs, 80) if state else 'now deleted'}) has changed since. Nothing was overwritten."
         )
-    return {number: (now.get(number), before) for number, (before, _) in made.items()}
+    return _fitting(info, {number: (now.get(number), before) for number, (before, _) in made.items()})
+
+
+def restoring(store: Store, info: DatasetInfo, version: int) -> Changes:
+    return _fitting(info, dataset_records.between(store, info.key, info.version, version))
+
+
+def _fitting(info: DatasetInfo, changes: Changes) -> Changes:
+    """Records that come back may be older than the schema."""
+    if info.declared:
+        returning = (after.decode(info.dataset_id, number) for number, (_, after) in changes.items() if after)
+        checks.check_records(returning, info.declared)
+    return changes
 
 
 def _real(changes: Changes) -> Changes:

@@ -51,6 +51,14 @@ def check(inputs: Any, expectations: Mapping[str, Any], declared: Declared) -> N
         _check_group("expectations", expectations, declared.get("expectations"))
 
 
+def check_records(records: Iterable[DatasetRecord], declared: Declared) -> None:
+    for record in records:
+        try:
+            check(record.inputs, record.expectations, declared)
+        except InvalidInput as problem:
+            raise InvalidInput(f"The record {record.dataset_record_id} does not fit: {problem}") from None
+
+
 def infer(records: Iterable[DatasetRecord]) -> dict[str, dict[str, str]]:
     """The types that occur under each name, such as "string" or "integer | string"."""
     seen: dict[str, dict[str, set[str]]] = {"inputs": {}, "outputs": {}, "expectations": {}}

@@ -82,6 +82,18 @@ class EvaluationDataset(presenter.Displayable):
     def created_time(self) -> int:
         return self.info.created_time
 
+    create_time = created_time
+
+    @property
+    def created_by(self) -> str | None:
+        """Who added the first records; None until someone has."""
+        return self._author(1)
+
+    @property
+    def last_updated_by(self) -> str | None:
+        """Who made this version."""
+        return self._author(self.version)
+
     @property
     def last_update_time(self) -> int:
         return self.info.last_update_time
@@ -185,9 +197,7 @@ class EvaluationDataset(presenter.Displayable):
     def restore(self, version: int) -> EvaluationDataset:
         """Make a new version whose records are those of an earlier one."""
         to = self.at(version).version
-        self._commit(
-            lambda now: dataset_records.between(self.store, now.key, now.version, to), f"Restored version {to}"
-        )
+        self._commit(lambda info: changes.restoring(self.store, info, to), f"Restored version {to}")
         return self
 
     def at(self, version: int | None = None) -> EvaluationDataset:
@@ -234,7 +244,8 @@ class EvaluationDataset(presenter.Displayable):
     def to_dict(self) -> dict[str, Any]:
         """The dataset and its records in JSON's own types."""
         names = ("dataset_id", "name", "version", "digest", "tags", "experiment_ids", "schema", "profile")
-        about = {name: getattr(self, name) for name in (*names, "created_time", "last_update_time")}
+        authors = ("created_by", "last_updated_by")
+        about = {name: getattr(self, name) for name in (*names, "created_time", "last_update_time", *authors)}
         return about | {"records": [asdict(record) for record in self.records]}
 
     def export(self, path: str | os.PathLike[str]) -> Path:
@@ -244,6 +255,9 @@ class EvaluationDataset(presenter.Displayable):
     def evaluation_records(self) -> Iterator[dict[str, Any]]:
         """The records as `data` for an evaluation, or for another dataset."""
         return (record.to_row() | {"source": record.source} for record in self.records)
+
+    def _author(self, version: int) -> str | None:
+        return next((one.created_by for one in datasets.versions(self.store, self.info.key, version, version)), None)
 
     def _states(self, numbers: Iterable[int] | None = None) -> dict[int, State]:
         with self.store.read():

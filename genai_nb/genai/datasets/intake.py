@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Mapping
 from typing import Any
 
 from genai_nb.entities import AssessmentSource, Trace, keys
+from genai_nb.entities.content import shorten
 from genai_nb.entities.dataset import DatasetRecordSource
-from genai_nb.entities.encoding import dumps, loads, plain, snapshot
+from genai_nb.entities.encoding import dumps, fingerprint, loads, plain, snapshot
 from genai_nb.entities.ids import now_ms
+from genai_nb.entities.masking import MASK
 from genai_nb.exceptions import InvalidInput
 from genai_nb.genai.datasets import checks
 from genai_nb.genai.evaluation import data
@@ -38,6 +41,9 @@ class Reader:
         self.declared, self.source = declared, source
         self._now = now_ms()
         self._seen: data.SeenTags = {}
+        self._given: dict[int, Any] = {}
+        """By the hash of what is stored, the inputs as they were given."""
+        self._warned = False
 
     def state(self, record: Mapping[Any, Any], trace: Trace | None = None) -> State:
         source = self.source
@@ -49,11 +55,29 @@ class Reader:
         row, outputs = data.checked_row(0, record, trace, True, self._seen), record.get("outputs")
         if outputs is None or is_blank(outputs):
             outputs = None if trace is None else trace.outputs
+        self._check_masking(row)
         expectations = snapshot(row.expectations) if row.expectations else EMPTY
         if checks.applies(row.inputs, row.expectations, self.declared):
             checks.check(loads(row.inputs_json), loads(expectations), self.declared)
         answer, tags = NO_OUTPUTS if outputs is None else snapshot(outputs), dumps(row.tags) if row.tags else EMPTY
         return State(row.inputs_hash, row.inputs_json, answer, expectations, tags, source, self._now)
+
+    def _check_masking(self, row: data.Row) -> None:
+        """A record is known by its masked inputs, so two cases that differ only in a secret would become one."""
+        earlier = self._given.setdefault(row.inputs_hash, row.inputs)
+        if earlier is not row.inputs and fingerprint(dumps(earlier)) != fingerprint(dumps(row.inputs)):
+            raise InvalidInput(
+                "its inputs differ from an earlier row's only in what is masked, so both would be stored as "
+                f"{shorten(row.inputs_json, 80)}. Add an input that tells them apart, or rename a field that holds "
+                "no real credential."
+            )
+        if MASK in row.inputs_json and not self._warned and MASK not in dumps(row.inputs):
+            self._warned = True
+            logging.getLogger("genai_nb").warning(
+                "A dataset keeps no credentials, so the app will get the inputs %s, and rows that differ only there "
+                "are one record. Rename a field that holds no real credential.",
+                shorten(row.inputs_json, 80),
+            )
 
 
 def unite(old: State, new: State) -> State:
