@@ -15,7 +15,7 @@ def test_the_demo_compares_two_versions_and_leaves_its_notebook_and_store():
     notebook = Path("genai-nb-demo/quickstart.ipynb")
     assert "gn.compare" in notebook.read_text(encoding="utf-8")
     gn.set_tracking_uri("genai-nb-demo/.genai_nb/store.db")
-    assert gn.compare("word_overlap", "bm25").summary["verdict"]["correct"] == "better"
+    assert gn.compare("overlap", "bm25").summary["verdict"]["correct"] == "better"
     assert f"{gn.load_result('bm25').metrics['correct/mean']:.1%}" in done.stdout and "better" in done.stdout.lower()
     notebook.write_text("my edits")
     assert genai_nb("demo").returncode == 0

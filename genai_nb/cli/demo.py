@@ -29,8 +29,8 @@ def demo(
     gn.set_tracking_uri(folder / ".genai_nb" / "store.db")
     gn.set_experiment("help-desk")
     results = []
-    for search in (word_overlap, bm25):
-        with gn.start_run(run_name=search.__name__):
+    for name, search in (("overlap", word_overlap), ("bm25", bm25)):
+        with gn.start_run(run_name=name):
             gn.log_param("search", search.__name__)
             results.append(gn.evaluate(CASES, SCORERS, predict_fn=make_app(search)))
         typer.echo(f"{results[-1]!r}\n")

@@ -110,6 +110,8 @@ _QUESTIONS = {
     "welcome": [
         ("Where can I see how many bikes are at a station?", "map"),
         ("Is there a map of the stations?", "map"),
+        ("Which stations have bikes left?", "map"),
+        ("Who can I ask for help with the app?", "ask the team"),
     ],
     "zh/refunds": [("退款几天能退回银行卡？", "五个工作日"), ("骑行不到两分钟会退款吗？", "自动退款")],
     "zh/returning": [("车站满了怎么办？", "十五分钟"), ("怎么还车？", "绿灯")],

@@ -124,3 +124,24 @@ def test_nbconvert_is_readable_offline_with_and_without_widget_state(browser, tm
         expect(page.get_by_text("does not give the expected fact").first).to_be_visible()
         assert ("widgets" in document.metadata) == (step == "with state")
         document.metadata.pop("widgets", None)
+
+
+def test_a_comparison_and_the_browser_work_in_notebook_7_and_are_readable_once_exported(notebook, browser, tmp_path):
+    setup = "import genai_nb as gn\nfrom tests.comparison.samples import *"
+    nb = notebook(setup, "versions(scorers=[correctness, polite])", "gn.ui()", app="notebook").run()
+    view = nb.view(1)
+    view.get_by_role("button", name="6 regressed").click()
+    view.locator(".paired tbody tr").first.get_by_role("cell").nth(1).click()
+    view.get_by_label("Override correctness").last.click()
+    nb.keys("Control+Enter")
+    expect(view).to_contain_text("5 rows regressed")
+    expect(nb.view(2)).to_contain_text("86.7%")
+    expect(nb.cell(1).locator("[data-gn-twin]")).to_contain_text("5 rows regressed")
+    expect(nb.cell(2).locator("[data-gn-twin]")).to_contain_text("86.7%")
+
+    (tmp_path / "report.html").write_text(HTMLExporter().from_notebook_node(nb.save())[0], encoding="utf-8")
+    page = new_page(browser, tmp_path.as_uri(), outside=[])
+    page.goto((tmp_path / "report.html").as_uri())
+    expect(page.get_by_text("v2 is better than v1 on correctness")).to_be_visible()
+    expect(page.get_by_text("5 rows regressed")).to_be_visible()
+    expect(page.get_by_text("86.7%").last).to_be_visible()
