@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -27,3 +28,9 @@ def fresh_store(tmp_path, monkeypatch):
     selected = store.select(tmp_path / ".genai_nb" / "store.db")
     yield selected
     selected.close()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def interruptible():
+    """A shell starts a background job with SIGINT ignored, and the tests that interrupt need it."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -25,7 +25,9 @@ _OTHER_SHARED_MOUNTS = ("fuse", "virtiofs", "webdav", "vboxsf")
 
 def connect(path: Path) -> sqlite3.Connection:
     _create(path)
-    db = sqlite3.connect(path, LOCK_TIMEOUT, isolation_level=None, check_same_thread=False, cached_statements=512)
+    db = sqlite3.connect(
+        path, timeout=LOCK_TIMEOUT, isolation_level=None, check_same_thread=False, cached_statements=512
+    )
     try:
         version = _version(db, path)
         if os.access(path, os.W_OK):

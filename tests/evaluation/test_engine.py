@@ -200,8 +200,7 @@ def test_cancelling_the_await_stops_the_run_and_its_coroutines():
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGINT")
 def test_an_interrupt_starts_no_more_calls_and_keeps_the_finished_rows():
     process = processes.start("""
-        import signal, time, genai_nb as gn
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+        import time, genai_nb as gn
 
         def app(i):
             if i >= 5:

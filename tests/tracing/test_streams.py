@@ -78,7 +78,8 @@ def test_nested_async_streams_that_are_left_early_nest_and_are_stored(lingers, c
         for _ in range(lingers):  # the loop shuts down before, during or after the closing of the streams
             await asyncio.sleep(0)
 
-    asyncio.run(consume())
+    with asyncio.Runner() as runner:  # not `asyncio.run`, which nest_asyncio may have replaced in an earlier test
+        runner.run(consume())
     (trace,) = gn.search_traces(return_type="list")
     root, child = trace.data.spans
     assert tree(trace) == [("", "outer"), ("outer", "inner")]

@@ -117,7 +117,7 @@ def test_any_shape_of_value_is_drawn_and_stays_text():
 
 def test_a_value_that_cannot_be_drawn_falls_back_to_its_text():
     assert words(Content().stored('{"cut off": ')) == '{"cut off":'
-    assert words(Content().stored("[" * 5000 + "]" * 5000)).startswith("[[[[")
+    assert words(Content().stored("[" * 500_000 + "]" * 500_000)).startswith("[[[[")
 
 
 @pytest.mark.parametrize(
