@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -41,6 +42,7 @@ def demo(
         typer.echo(f"To open it, install JupyterLab: {sys.executable} -m pip install jupyterlab")
     elif lab and sys.stdin.isatty() and sys.stdout.isatty():
         typer.echo("Opening JupyterLab. Press Ctrl+C twice to stop it.")
+        signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl+C is for JupyterLab, which shuts its kernels down first
         raise typer.Exit(subprocess.call([*command, "--allow-root"], cwd=folder))
     else:
         typer.echo(f"To open it: {' '.join(command[:-1])} {notebook}")

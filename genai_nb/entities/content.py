@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from itertools import islice
 from typing import Any
 
 from genai_nb.entities.encoding import dumps, loads
@@ -22,11 +24,13 @@ def response_text(outputs: Any) -> str:
 
 
 def request_preview(json_text: str | None) -> str | None:
-    return None if json_text is None else shorten(request_text(loads(json_text)))
+    return None if json_text is None else shorten(_main_text(loads(json_text), _REQUEST_FIELDS, "user", _in_brief))
 
 
 def response_preview(json_text: str | None) -> str | None:
-    return None if json_text is None else shorten(response_text(loads(json_text)))
+    return (
+        None if json_text is None else shorten(_main_text(loads(json_text), _RESPONSE_FIELDS, "assistant", _in_brief))
+    )
 
 
 def shorten(text: str, length: int = PREVIEW_LENGTH) -> str:
@@ -46,23 +50,32 @@ def _part_text(part: Any) -> str:
     return _as_text(part)
 
 
-def _main_text(value: Any, fields: tuple[str, ...], role: str) -> str:
+def _main_text(value: Any, fields: tuple[str, ...], role: str, whole: Callable[[Any], str] = dumps) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, dict):
         if len(value) == 1:
-            return _main_text(next(iter(value.values())), fields, role)
+            return _main_text(next(iter(value.values())), fields, role, whole)
         if "role" in value and value.get("content"):
             return message_text(value["content"])
         for field in fields:
             if value.get(field) is not None:
                 found = value[field]
-                return _main_text(found[0] if field == "choices" and _holds_dicts(found) else found, fields, role)
+                return _main_text(
+                    found[0] if field == "choices" and _holds_dicts(found) else found, fields, role, whole
+                )
     elif _holds_dicts(value):
         for message in reversed(value):
             if message.get("role") == role and message.get("content"):
                 return message_text(message["content"])
-    return "" if value is None else dumps(value)
+    return "" if value is None else whole(value)
+
+
+def _in_brief(value: Any) -> str:
+    """Several fields on one line, without JSON's punctuation."""
+    if not (isinstance(value, dict) and value):
+        return dumps(value)
+    return " · ".join(f"{key}: {_as_text(item)[:PREVIEW_LENGTH]}" for key, item in islice(value.items(), 40))
 
 
 def _holds_dicts(value: Any) -> bool:

@@ -4,7 +4,7 @@ import pytest
 
 import genai_nb as gn
 from genai_nb.entities import AssessmentSource, Document, Expectation, Feedback, Trace
-from genai_nb.entities.content import request_text, response_text
+from genai_nb.entities.content import request_preview, request_text, response_text
 from genai_nb.exceptions import InvalidInput
 
 
@@ -59,3 +59,4 @@ def test_previews_are_the_question_and_the_answer():
         response_text({"id": "1", "choices": [{"index": 0, "message": {"role": "assistant", "content": "Yo"}}]}) == "Yo"
     )
     assert request_text({"a": 1, "b": 2}) == '{"a":1,"b":2}'
+    assert request_preview('{"ticket": "Late parcel", "number": 7}') == "ticket: Late parcel · number: 7"
