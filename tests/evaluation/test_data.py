@@ -23,6 +23,7 @@ def test_an_answer_sheet_gives_each_row_a_trace_and_mlflows_columns():
     assert trace.info.trace_metadata["mlflow.sourceRun"] == feedback.metadata["mlflow.assessment.sourceRunId"]
     assert (feedback.span_id, feedback.source.source_id) == (trace.data.spans[0].span_id, "exact")
     assert trace.expectations == {"expected_response": 1}
+    assert trace.data.root.end_time_ns == trace.data.root.start_time_ns
     run = gn.get_run(result.run_id)
     assert (run.info.status, run.data.tags["mlflow.runType"]) == ("FINISHED", "genai_evaluate")
     assert run.data.metrics == result.metrics == {"exact/mean": 0.5}

@@ -49,7 +49,7 @@ def written_down(row: Row) -> Answer:
         root.status = SpanStatus(SpanStatusCode.ERROR, row.error)
     else:
         _set_outputs(root, row.outputs)
-    root.end()
+    root.end(end_time_ns=root.start_time_ns)  # the time taken to write it down is no latency of any app
     return Answer(root.recording.to_trace(), row.outputs, row.error)
 
 

@@ -121,6 +121,7 @@ export function mount(element, send, noAnswer = NO_ANSWER) {
 
   function replay(key) {
     if (isText(document.activeElement) && key.length === 1) document.execCommand("insertText", false, key);
+    else if (key === "?") showHelp([...page.querySelectorAll("[data-help]")].pop());
     else press(root, key);
   }
 
@@ -141,7 +142,7 @@ export function mount(element, send, noAnswer = NO_ANSWER) {
     if (event.isComposing || event.keyCode === 229) return;
     const typing = isText(event.target);
     if (key === "Escape" && popover.close()) event.preventDefault();
-    else if (key === "?" && !typing) popover.close() || showHelp([...page.querySelectorAll("[data-help]")].pop());
+    else if (key === "?" && !typing && !waiting()) popover.close() || showHelp([...page.querySelectorAll("[data-help]")].pop());
     else if (event.repeat && key.endsWith("Enter") && (key !== "Enter" || !event.target.matches("textarea"))) event.preventDefault();
     else if (key === "Enter" && event.target.matches("[data-then]")) leaveSearch(event.target);
     else if (waiting() && (typing ? /^(Escape|Mod\+Enter)$/ : /^(.|(Mod\+)?Enter|Escape|Arrow.*)$/).test(key)) {
