@@ -9,6 +9,8 @@ from types import ModuleType
 from genai_nb.exceptions import MlflowException
 
 REQUIREMENTS = {
+    "dask": ["dask[distributed]>=2024.8"],
+    "otel": ["opentelemetry-exporter-otlp-proto-http>=1.30", "opentelemetry-proto>=1.30", "opentelemetry-sdk>=1.30"],
     "excel": ["python-calamine>=0.12", "xlsxwriter>=3.2"],
     "parquet": ["pyarrow>=20"],
     "web": ["starlette>=0.40", "uvicorn>=0.30"],

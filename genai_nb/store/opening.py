@@ -13,8 +13,8 @@ from genai_nb.exceptions import StoreError
 
 FOLDER = ".genai_nb"
 APPLICATION_ID = int.from_bytes(b"gnnb")
-FORMAT_VERSION = 1
-"""The number of migrations in `schema.py`, kept here so that an up-to-date file opens without sqlite-utils."""
+FORMAT_VERSION = 2
+"""The number of migrations in `schema`, kept here so that an up-to-date file opens without sqlite-utils."""
 LOCK_TIMEOUT = 60.0
 
 _ELSEWHERE = 'Name another file with set_tracking_uri("sqlite:///other.db") or GENAI_NB_DB.'

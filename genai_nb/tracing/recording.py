@@ -79,7 +79,10 @@ class Recording:
             info.state = TraceState.ERROR if root.status.status_code is SpanStatusCode.ERROR else TraceState.OK
         self.finished = True
         self._add_up_usage()
-        self.store.enqueue(TraceWrite(info, [span for span in self.spans if span.end_time_ns]))
+        ended = [span for span in self.spans if span.end_time_ns]
+        self.store.enqueue(TraceWrite(info, ended))
+        for sink in sinks:
+            sink(info, ended)
         in_progress.pop(info.trace_id, None)
         last.anywhere = last.in_thread.trace_id = info.trace_id
 
@@ -90,6 +93,8 @@ class Recording:
         self._add_up_usage()
         totals = {key: self.info.trace_metadata[key] for key in _TOTALS if key in self.info.trace_metadata}
         self.store.enqueue(TraceWrite(replace(self.info, tags={}, trace_metadata=totals), [self.spans[0], span]))
+        for sink in sinks:
+            sink(self.info, [span])
 
     def _add_up_usage(self) -> None:
         for key, total in zip(_TOTALS, usage.totals(self.spans), strict=True):
@@ -125,6 +130,8 @@ class _Last:
 
 
 last = _Last()
+sinks: list[Callable[[TraceInfo, list[Span]], None]] = []
+"""Each gets every span once, masked, on the app's thread, as it goes to the store. It must be quick and never raise."""
 in_progress: dict[str, Recording] = {}
 current_span: contextvars.ContextVar[LiveSpan | None] = carried("genai_nb_span")
 

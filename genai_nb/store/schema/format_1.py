@@ -1,26 +1,4 @@
-"""The tables. To change them, append a migration and raise `opening.FORMAT_VERSION`; never edit a released one.
-
-Tables refer to each other by small integer keys; the ids that users see are columns of their own.
-"""
-
-from __future__ import annotations
-
-from sqlite_utils import Database
-from sqlite_utils.migrations import Migrations
-
-migrations = Migrations("genai_nb")
-
-
-def _run(db: Database, script: str) -> None:
-    """`executescript` would commit the transaction that the migration runs in."""
-    for statement in script.split(";\n"):
-        db.execute(statement)
-
-
-@migrations()
-def create_tables(db: Database) -> None:
-    _run(db, _EXPERIMENTS + _TRACES + _EVALUATIONS + _PROMPTS_AND_MODELS + _PREFERENCES + _DATASETS + _LABELING)
-
+"""The tables of format 1."""
 
 _EXPERIMENTS = """
 CREATE TABLE experiments (
@@ -386,3 +364,5 @@ CREATE TABLE review_links (
     created_ms INTEGER NOT NULL
 ) WITHOUT ROWID;
 """
+
+SCRIPT = _EXPERIMENTS + _TRACES + _EVALUATIONS + _PROMPTS_AND_MODELS + _PREFERENCES + _DATASETS + _LABELING

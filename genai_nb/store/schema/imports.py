@@ -1,0 +1,4 @@
+"""Format 2: what was imported from where."""
+
+SCRIPT = """
+"""

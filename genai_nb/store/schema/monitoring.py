@@ -1,0 +1,4 @@
+"""Format 2: registered scorers, their progress and their alerts."""
+
+SCRIPT = """
+"""

@@ -1,0 +1,4 @@
+"""Format 2: indexes for large stores."""
+
+SCRIPT = """
+"""
