@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import importlib
+import os
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any, Protocol, cast
 
 
@@ -54,3 +56,16 @@ class Displayable:
 
     def _ipython_display_(self) -> None:
         current().display(self)
+
+
+class Reportable(Displayable):
+    """Gives a class a report as well as a view."""
+
+    __slots__ = ()
+
+    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
+        """One self-contained page that opens offline, which is also written to `path` if that is given."""
+        page = current().html(self)
+        if path is not None:
+            Path(path).write_text(page, encoding="utf-8")
+        return page

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import copy
-import os
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from genai_nb import presenter
@@ -48,7 +46,7 @@ def compare(baseline: Run, candidate: Run, *more: Run) -> Comparison:
     return comparison
 
 
-class Comparison(presenter.Displayable):
+class Comparison(presenter.Reportable):
     """A baseline and its candidates, as `compare` returns them. It follows every later label, edit and rescore."""
 
     def __init__(self, runs: Sequence[Run]) -> None:
@@ -186,13 +184,6 @@ class Comparison(presenter.Displayable):
     def to_markdown(self, max_rows: int = 10) -> str:
         """The verdict, the scores, what differs and the worst regressions, for a pull request or a CI summary."""
         return markdown.to_markdown(self.matchups, max_rows)
-
-    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
-        """The comparison as one page that opens offline, which is also written to `path` if that is given."""
-        page = presenter.current().html(self)
-        if path is not None:
-            Path(path).write_text(page, encoding="utf-8")
-        return page
 
     @property
     def _has_several(self) -> bool:
