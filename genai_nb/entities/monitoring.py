@@ -1,0 +1,141 @@
+"""The records of monitoring: a registered scorer with its progress, its alerts, and what an alert tells."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from genai_nb.entities.scores import ScorerInfo
+
+MONITOR_KEY = "genai_nb.monitor"
+"""In the metadata of a monitor's feedback: the name of the registered scorer."""
+VERSION_KEY = "genai_nb.monitor.version"
+
+Metric = Literal["pass_rate", "mean", "error_rate", "app_error_rate"]
+
+
+class ScorerStatus(enum.StrEnum):
+    """Whether a scorer is meant to score new traces. `scorer.progress()` tells whether a process is doing so."""
+
+    UNREGISTERED = "UNREGISTERED"
+    STARTED = "STARTED"
+    STOPPED = "STOPPED"
+
+
+@dataclass
+class ScorerSamplingConfig:
+    """Which traces a scorer gets: a share from 0 to 1 of those that match a filter, as in `search_traces`."""
+
+    sample_rate: float | None = None
+    filter_string: str | None = None
+
+
+@dataclass(slots=True)
+class Alert:
+    """A threshold on a score over a moving window."""
+
+    name: str
+    score: str
+    metric: Metric
+    below: float | None
+    above: float | None
+    window_ms: int
+    min_count: int
+    destinations: dict[str, str | None] = field(default_factory=dict)
+    """The import path of its "function" and the variable of its "webhook"; None for one that lives in a process."""
+    firing: bool = False
+    problem: str | None = None
+    """Why its latest event has not been delivered."""
+    key: int = field(default=0, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class AlertEvent:
+    """A breach or a recovery: what an alert's function is given, and its webhook is sent as JSON."""
+
+    id: str
+    state: Literal["firing", "recovered"]
+    text: str
+    """All of it in one sentence."""
+    alert: str
+    experiment: str
+    scorer: str
+    score: str
+    metric: Metric
+    value: float
+    count: int
+    below: float | None
+    above: float | None
+    window_seconds: float
+    time_ms: int
+
+
+@dataclass(slots=True)
+class ScorerVersion:
+    """One registered definition. It holds no code and no credential."""
+
+    version: int
+    info: ScorerInfo
+    per_session: bool
+    recipe: dict[str, Any] | None
+    local_because: str | None
+    """Why only the process that registered it can run it, if that is so."""
+
+
+@dataclass(slots=True)
+class Monitor:
+    """A registered scorer's settings and progress."""
+
+    key: int
+    experiment_id: str
+    name: str
+    latest: ScorerVersion
+    sample_rate: float | None
+    filter_string: str | None
+    since_ms: int | None
+    delay_ms: int | None
+    max_cost: float | None
+    max_workers: int | None
+    score_names: list[str]
+    """The names under which it has given feedback."""
+    scored: int
+    errors: int
+    skipped: int
+    last_scored_ms: int | None
+    calls: int
+    cost: float
+    """US dollars that its judges are known to have spent."""
+    unpriced: bool
+    """Whether some calls have a cost that `cost` lacks."""
+    process: tuple[str, int] | None
+    """The host and id of the live process that holds it."""
+    problem: str | None
+    backlog: int = 0
+    """Traces waiting. Those that no process has looked at yet count by the sample rate, whatever the filter."""
+    alerts: list[Alert] = field(default_factory=list)
+
+    @property
+    def version(self) -> int:
+        return self.latest.version
+
+    @property
+    def status(self) -> ScorerStatus:
+        return ScorerStatus.STARTED if self.sample_rate else ScorerStatus.STOPPED
+
+    @property
+    def running(self) -> bool:
+        """Whether a live process is scoring its traces now."""
+        return self.why_not is None
+
+    @property
+    def why_not(self) -> str | None:
+        """Why it is not running, and the cure."""
+        if not self.sample_rate:
+            return "It is stopped." if self.since_ms is not None else "It has not been started."
+        if self.process is not None:
+            return self.problem
+        if self.latest.local_because:
+            cause = self.latest.local_because
+            return f"The process that ran it is gone, and {cause}. Run the cell that starts it again."
+        return self.problem or "No process is running it. Run `genai-nb monitor`, or start it again in a notebook."

@@ -1,0 +1,101 @@
+"""Reads registered scorers with their progress. Nothing here imports or runs a scorer."""
+
+from __future__ import annotations
+
+import contextlib
+import platform
+import sqlite3
+from typing import Any
+
+from genai_nb.entities.encoding import loads
+from genai_nb.entities.ids import now_ms
+from genai_nb.entities.monitoring import MONITOR_KEY, Alert, Monitor, ScorerVersion
+from genai_nb.entities.scores import ScorerInfo
+from genai_nb.store.database import Store
+from genai_nb.store.sql import scalar
+
+LEASE_MS = 30_000
+"""A process that has been silent for this long has lost its scorers."""
+
+PRODUCTION = "(t.run IS NULL OR t.run NOT IN (SELECT run FROM evaluations))"
+"""That the trace `t` is the app's own traffic, and was not made by an evaluation."""
+MONITOR_OF = f"""iif(a.run IS NULL, json_extract(a.metadata, '$."{MONITOR_KEY}"'), NULL)"""
+"""The name of the registered scorer that wrote the assessment `a`, or NULL."""
+
+_VERSION = "v.version, v.info, v.per_session, v.recipe, v.local_because"
+_LATEST = "v.monitor = m.id AND v.version = (SELECT max(version) FROM monitor_versions WHERE monitor = m.id)"
+
+
+def overview(store: Store, experiment_id: str | None = None, name: str | None = None) -> list[Monitor]:
+    """The registered scorers by name, with their backlogs and alerts; those of every experiment if none is given."""
+    with store.read() as db:
+        found = select(db, experiment_id, name)
+        for monitor in found:
+            count = "SELECT count(*) FROM monitor_queue WHERE monitor = ? AND sampled = ?"
+            unseen, sampled = (scalar(db, count, monitor.key, stage) for stage in (0, 1))
+            monitor.backlog = sampled + round(unseen * monitor.sample_rate) if monitor.sample_rate else 0
+            monitor.alerts = alerts(db, monitor.key)
+        return found
+
+
+def select(db: sqlite3.Connection, experiment_id: str | None = None, name: str | None = None) -> list[Monitor]:
+    """Like `overview`, without the backlogs and alerts."""
+    rows = db.execute(
+        "SELECT m.id, experiment, name, score_names, unpriced, host, pid, heartbeat_ms, problem,"
+        " sample_rate, filter, since_ms, delay_ms, max_cost, max_workers,"
+        f" scored, errors, skipped, last_scored_ms, calls, cost, {_VERSION}"
+        f" FROM monitors m JOIN monitor_versions v ON {_LATEST}"
+        " WHERE experiment = coalesce(?, experiment) AND name = coalesce(?, name) ORDER BY experiment, name",
+        (None if experiment_id is None else int(experiment_id), name),
+    )
+    return [_monitor(*row) for row in rows.fetchall()]
+
+
+def versions(store: Store, monitor: int) -> list[ScorerVersion]:
+    """Oldest first."""
+    with store.read() as db:
+        sql = f"SELECT {_VERSION} FROM monitor_versions v WHERE monitor = ? ORDER BY version"
+        return [_version(*row) for row in db.execute(sql, [monitor])]
+
+
+def alerts(db: sqlite3.Connection, monitor: int) -> list[Alert]:
+    rows = db.execute(
+        "SELECT name, score, metric, below, above, window_ms, min_count, destinations, firing,"
+        " (SELECT max(problem) FROM alert_events WHERE id IN"
+        "  (SELECT max(id) FROM alert_events WHERE alert = alerts.id AND attempts GROUP BY destination)), id"
+        " FROM alerts WHERE monitor = ? ORDER BY id",
+        [monitor],
+    )
+    return [
+        Alert(name, score, metric, below, above, window, least, loads(where), bool(firing), problem, key)
+        for name, score, metric, below, above, window, least, where, firing, problem, key in rows
+    ]
+
+
+def is_alive(host: str | None, pid: int, heartbeat_ms: int) -> bool:
+    """A process on this machine is asked after, so that its death is seen at once."""
+    if host is None or now_ms() - heartbeat_ms > LEASE_MS:
+        return False
+    if host != platform.node():
+        return True
+    import psutil
+
+    with contextlib.suppress(psutil.AccessDenied):
+        try:
+            return bool(psutil.Process(pid).status() != psutil.STATUS_ZOMBIE)
+        except psutil.NoSuchProcess:
+            return False
+    return True
+
+
+def _monitor(*row: Any) -> Monitor:
+    key, experiment, name, names, unpriced, host, pid, heartbeat, problem = row[:9]
+    process = (host, pid) if is_alive(host, pid, heartbeat) else None
+    fields = (key, str(experiment), name, _version(*row[21:]), *row[9:15], loads(names), *row[15:21])
+    return Monitor(*fields, bool(unpriced), process, problem)  # type: ignore[call-arg,arg-type]
+
+
+def _version(version: int, info: str, per_session: int, recipe: str | None, because: str | None) -> ScorerVersion:
+    return ScorerVersion(
+        version, ScorerInfo(**loads(info)), bool(per_session), loads(recipe) if recipe else None, because
+    )
