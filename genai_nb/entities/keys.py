@@ -13,6 +13,9 @@ SPAN_LOG_LEVEL = "mlflow.spanLogLevel"
 SPAN_MASKED = "genai_nb.outputsMasked"
 CHUNK_EVENT = "mlflow.chunk.item."  # the name of a stream's event, before its number
 
+SHEET_SPAN = "root_span"
+"""The name of the one span in the trace of an answer that came with the data."""
+
 # Trace tags and metadata
 TRACE_NAME = "mlflow.traceName"
 TRACE_SCHEMA = "mlflow.trace_schema.version"

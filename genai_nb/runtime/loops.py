@@ -91,6 +91,11 @@ def resolve(value: Any, timeout: float | None = None) -> Any:
     return (current_home.get() or Home()).run(value, timeout)
 
 
+def is_cancellation(error: BaseException) -> bool:
+    """Whether a coroutine was cancelled. Its waiter gets asyncio's error or that of `concurrent.futures`."""
+    return isinstance(error, asyncio.CancelledError | concurrent.futures.CancelledError)
+
+
 async def _guarded(awaitable: Awaitable[T], timeout: float | None) -> tuple[T | None, BaseException | None]:
     """The outcome as a value, since a `SystemExit` that leaves a task takes the kernel's loop down with it."""
     try:

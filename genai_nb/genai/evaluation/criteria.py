@@ -70,22 +70,25 @@ def failures(result: EvaluationResult) -> Iterator[str]:
         yield f"The app failed on {_rows(crashed, done)}. The first error: {first_error}"
     judged = set()
     for criterion in parse(evaluation.details.get("quality_criteria")):
-        about = [(score, how) for score in scores if (how := criterion.aggregation_of(score))]
-        about = [
-            (score, how) for score, how in about if criterion.target in (score.name, f"{score.name}/{how}")
-        ] or about
+        about = targets(criterion, scores)
         if not about:
             yield f"{criterion.target} is not among the run's metrics."
         for score, aggregation in about:
             judged.add(score.name)
-            yield from _unmet(result, criterion, score, aggregation)
+            yield from unmet(result, criterion, score, aggregation)
     for score in scores:
-        yield from _unsound(result, score, done)
+        yield from unsound(result, score, done)
         if score.name not in judged:
-            yield from _failing_rows(score)
+            yield from failing_rows(score)
 
 
-def _unmet(result: EvaluationResult, criterion: Criterion, score: ScoreSummary, aggregation: str) -> Iterator[str]:
+def targets(criterion: Criterion, scores: Sequence[ScoreSummary]) -> list[tuple[ScoreSummary, str]]:
+    """The scores that a criterion is about, each with the aggregation that it asks for."""
+    about = [(score, how) for score in scores if (how := criterion.aggregation_of(score))]
+    return [(score, how) for score, how in about if criterion.target in (score.name, f"{score.name}/{how}")] or about
+
+
+def unmet(result: EvaluationResult, criterion: Criterion, score: ScoreSummary, aggregation: str) -> Iterator[str]:
     key = f"{score.name}/{aggregation}"
     value = score.metrics.get(key)
     if value is None and aggregation in AGGREGATIONS:
@@ -99,7 +102,7 @@ def _unmet(result: EvaluationResult, criterion: Criterion, score: ScoreSummary, 
         yield f"{key} is {value:.6g}, and must be {criterion.operator} {criterion.threshold:g}."
 
 
-def _unsound(result: EvaluationResult, score: ScoreSummary, done: int) -> Iterator[str]:
+def unsound(result: EvaluationResult, score: ScoreSummary, done: int) -> Iterator[str]:
     def first(state: str) -> str | None:
         return evaluations.first_note(result.store, result.evaluation.key, score.name, state)
 
@@ -112,7 +115,7 @@ def _unsound(result: EvaluationResult, score: ScoreSummary, done: int) -> Iterat
         yield f"{score.name} is stale on {_rows(score.stale, done)}, since an edit. Call rescore()."
 
 
-def _failing_rows(score: ScoreSummary) -> Iterator[str]:
+def failing_rows(score: ScoreSummary) -> Iterator[str]:
     if score.fails:
         yield f"{score.name} failed on {_rows(score.fails, score.scored)}."
     elif score.kind != "pass_fail" and score.scored:

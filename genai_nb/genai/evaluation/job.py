@@ -12,10 +12,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from genai_nb import presenter
-from genai_nb.entities import failure
+from genai_nb.entities import failure, keys
 from genai_nb.exceptions import BudgetSpent, StopRun, StoreError
 from genai_nb.genai.evaluation.engine import Engine
-from genai_nb.genai.evaluation.prediction import SHEET_SPAN
 from genai_nb.genai.evaluation.result import EvaluationResult
 from genai_nb.genai.evaluation.workers import Task
 from genai_nb.runtime.threads import start_detached
@@ -23,6 +22,9 @@ from genai_nb.store import cells, evaluations, runs, summaries
 
 QUIET_SECONDS = 0.3
 """A run that ends sooner shows no progress, and so imports nothing for it."""
+
+watchers: list[Callable[[EvaluationJob], None]] = []
+"""Called with each evaluation, but no rescore, before its first call. One that raises keeps it from starting."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,8 @@ class EvaluationJob(presenter.Displayable):
 
     def start(self, *, blocking: bool = False) -> EvaluationJob:
         """`blocking` says that the caller is about to wait in `result()`."""
+        for watcher in watchers if self._plan.sets_status else ():
+            watcher(self)
         if blocking:
             self._engine.home.avoid_unless_reentrant()
         self.store.memo["job", self.run_id] = self
@@ -190,7 +194,7 @@ class EvaluationJob(presenter.Displayable):
             with store.write() as db:
                 cells.retire_dropped_names(db, engine.key)
         if plan.resumes:
-            evaluations.release_spare_traces(store, engine.key, engine.app.name if engine.app else SHEET_SPAN)
+            evaluations.release_spare_traces(store, engine.key, engine.app.name if engine.app else keys.SHEET_SPAN)
         if plan.sets_status:
             cause = engine.cause
             reason = cause and ("Interrupted." if isinstance(cause, KeyboardInterrupt) else failure.describe(cause))

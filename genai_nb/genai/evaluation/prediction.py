@@ -19,11 +19,9 @@ from genai_nb.genai.evaluation.values import own_copy
 from genai_nb.llm.errors import fatal_cause
 from genai_nb.llm.pacing import Pace, PacedCall
 from genai_nb.llm.scope import Budget, Stopped
-from genai_nb.runtime.loops import resolve
+from genai_nb.runtime.loops import is_cancellation, resolve
 from genai_nb.tracing.decorator import Traced
 from genai_nb.tracing.recording import RecordedSpan, current_span, in_progress, open_root, open_under, warn_once
-
-SHEET_SPAN = "root_span"
 
 
 @dataclass(slots=True)
@@ -44,7 +42,7 @@ def written_down(row: Row) -> Answer:
     """The answer in the data, as its own trace or else as a new one of one span."""
     if row.trace is not None:
         return Answer(row.trace, row.outputs, row.error)
-    root = _open(row, SHEET_SPAN, SpanType.UNKNOWN)
+    root = _open(row, keys.SHEET_SPAN, SpanType.UNKNOWN)
     if row.error:
         root.status = SpanStatus(SpanStatusCode.ERROR, row.error)
     else:
@@ -127,7 +125,7 @@ class App:
             outputs = self._call(row)
         except BaseException as error:
             # A call that was cut short says nothing about the app, so the row stays to be done.
-            if isinstance(error, KeyboardInterrupt | StopRun) or (stopped.is_set() and _is_cancellation(error)):
+            if isinstance(error, KeyboardInterrupt | StopRun) or (stopped.is_set() and is_cancellation(error)):
                 raise error if isinstance(error, KeyboardInterrupt | StopRun) else Stopped() from None
             if call.wait_to_retry(error):
                 return None
@@ -179,10 +177,6 @@ def _carry_cost(refused: RecordedSpan, root: RecordedSpan) -> None:
 
 async def _collect(stream: Any) -> list[Any]:
     return [item async for item in stream]
-
-
-def _is_cancellation(error: BaseException) -> bool:
-    return type(error).__name__ == "CancelledError"
 
 
 def _open(row: Row, name: str, span_type: str) -> RecordedSpan:

@@ -39,7 +39,7 @@ class Projection:
     """US dollars, or None when a price is unknown."""
 
 
-class EvaluationResult(presenter.Displayable):
+class EvaluationResult(presenter.Reportable):
     """One evaluation run. As the last value of a cell it shows its table of rows, which can be opened and labelled."""
 
     def __init__(self, store: Store, run_id: str) -> None:
@@ -218,13 +218,6 @@ class EvaluationResult(presenter.Displayable):
     def plot(self, kind: str | None = None, **options: Any) -> Any:
         """A plotly figure: "scores" (each one's distribution), "slices" with `by=`, "confusion" or "latency"."""
         return presenter.current().plot(self, kind, **options)
-
-    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
-        """The run as one self-contained page, which is also written to `path` if that is given."""
-        page = presenter.current().html(self)
-        if path is not None:
-            Path(path).write_text(page, encoding="utf-8")
-        return page
 
     def export(self, path: str | os.PathLike[str]) -> Path:
         """Write the rows, with each score's value and rationale, to a .csv, .tsv, .json, .jsonl or .xlsx file.
