@@ -1,0 +1,43 @@
+"""OpenTelemetry's protocol, OTLP: its spans as ours, and ours as its. Only protobuf needs the `otel` extra."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from genai_nb.entities import Trace
+from genai_nb.entities.arrival import Arrival, assemble, by_trace, with_stated
+from genai_nb.exceptions import InvalidInput
+from genai_nb.interop.otlp import incoming, json_form, outgoing, protobuf_form
+from genai_nb.interop.otlp.wire import Decoded
+
+
+def read_json(document: Any) -> list[Arrival]:
+    """The masked spans of a parsed OTLP/JSON document. `InvalidInput` names the first that cannot be used."""
+    return _all_of(json_form.decode(document))
+
+
+def read_protobuf(data: bytes) -> list[Arrival]:
+    """The masked spans of an `ExportTraceServiceRequest`. `InvalidInput` names the first that cannot be used."""
+    return _all_of(protobuf_form.decode(data))
+
+
+def to_traces(arrivals: Iterable[Arrival], experiment_id: str = "0") -> list[Trace]:
+    """The traces that these spans add up to, without storing them."""
+    traces = []
+    for spans in by_trace(arrivals).values():
+        trace = assemble(sorted((item.span for item in spans.values()), key=lambda s: s.start_time_ns), experiment_id)
+        traces.append(Trace(with_stated(trace.info, spans.values()), trace.data))
+    return traces
+
+
+def to_json(traces: Iterable[Trace]) -> dict[str, Any]:
+    """An OTLP/JSON document from which `read_json` gets these traces back whole, with tags and assessments."""
+    return json_form.encode([span for trace in traces for span in outgoing.of_trace(trace)])
+
+
+def _all_of(decoded: Decoded) -> list[Arrival]:
+    arrivals = incoming.convert(decoded)
+    if decoded.rejected:
+        raise InvalidInput(decoded.complaint())
+    return arrivals

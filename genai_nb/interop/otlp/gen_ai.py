@@ -1,0 +1,214 @@
+"""OpenTelemetry's GenAI conventions, in their present form and the earlier ones that libraries still send."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from genai_nb.entities import SpanEvent, SpanType, arrival
+from genai_nb.entities.encoding import dumps
+from genai_nb.interop.otlp.reading import (
+    Attributes,
+    Reading,
+    chat_reply,
+    content_of,
+    document,
+    from_json,
+    structured,
+    tool_call,
+    unflatten,
+)
+
+OPERATION = "gen_ai.operation.name"
+TYPES = {
+    "chat": SpanType.CHAT_MODEL,
+    "generate_content": SpanType.CHAT_MODEL,
+    "text_completion": SpanType.LLM,
+    "embeddings": SpanType.EMBEDDING,
+    "retrieval": SpanType.RETRIEVER,
+    "invoke_agent": SpanType.AGENT,
+    "create_agent": SpanType.AGENT,
+    "execute_tool": SpanType.TOOL,
+    "invoke_workflow": SpanType.WORKFLOW,
+}
+# OpenLLMetry, which is where the indexed form comes from, has its own words for the kinds.
+_OPENLLMETRY_TYPES = {
+    "completion": SpanType.LLM,
+    "embedding": SpanType.EMBEDDING,
+    "rerank": SpanType.RERANKER,
+    "workflow": SpanType.WORKFLOW,
+    "task": SpanType.TASK,
+    "agent": SpanType.AGENT,
+    "tool": SpanType.TOOL,
+}
+_ALL_TYPES = TYPES | _OPENLLMETRY_TYPES
+_MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
+_DETAIL_EVENTS = ("gen_ai.client.inference.operation.details", "gen_ai.content.prompt", "gen_ai.content.completion")
+
+
+def read(span: Reading) -> None:
+    attributes = span.attributes
+    asked, answered = _take_events(span) if span.events else ([], [])
+    asked, answered = _take_messages(span, asked, answered)
+    inputs = {"messages": asked} if asked else _take_inputs(span)
+    outputs = chat_reply(answered) if answered else _take_outputs(span)
+    if span.inputs is None:
+        span.inputs = inputs
+    if span.outputs is None:
+        span.outputs = outputs
+    if "gen_ai.tool.definitions" in attributes:
+        attributes["mlflow.chat.tools"] = structured(span.take("gen_ai.tool.definitions"))
+    if session := span.take("gen_ai.conversation.id", "traceloop.association.properties.session_id"):
+        attributes.setdefault(arrival.SESSION, session)
+    if user := span.take("traceloop.association.properties.user_id"):
+        attributes.setdefault(arrival.USER, user)
+    span.model = span.model or span.take("gen_ai.response.model", "gen_ai.request.model")
+    span.provider = span.provider or attributes.get("gen_ai.provider.name") or attributes.get("gen_ai.system")
+    _count_tokens(span)
+    operation = attributes.get(OPERATION) or attributes.get("llm.request.type") or attributes.get("traceloop.span.kind")
+    span.span_type = span.span_type or _ALL_TYPES.get(str(operation))
+    if span.span_type is None and span.model:
+        span.span_type = SpanType.CHAT_MODEL if asked else SpanType.LLM
+    # The tool scorers know a tool by its span's name, which here is "execute_tool <name>".
+    if span.span_type == SpanType.TOOL and (tool := attributes.get("gen_ai.tool.name")):
+        span.name = str(tool)
+
+
+def _count_tokens(span: Reading) -> None:
+    span.count_tokens(
+        span.take_count("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"),
+        span.take_count("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"),
+        span.take_count("gen_ai.usage.total_tokens", "llm.usage.total_tokens"),
+        cache_read_input_tokens=span.take_count(
+            "gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens"
+        ),
+        cache_creation_input_tokens=span.take_count(
+            "gen_ai.usage.cache_write.input_tokens", "gen_ai.usage.cache_creation.input_tokens"
+        ),
+    )
+
+
+def _take_messages(span: Reading, asked: list[Any], answered: list[Any]) -> tuple[list[Any], list[Any]]:
+    """A sender may give several forms at once. The newest counts, and the others are not kept beside it."""
+    indexed = span.take_indexed("gen_ai.prompt", "gen_ai.completion")
+    asked = _take_list(span, "gen_ai.input.messages") or asked
+    asked = asked or [_from_indexed(item, "user") for item in indexed.get("gen_ai.prompt", ())]
+    answered = _take_list(span, "gen_ai.output.messages") or answered
+    answered = answered or [_from_indexed(item, "assistant") for item in indexed.get("gen_ai.completion", ())]
+    if asked and (instructions := structured(span.take("gen_ai.system_instructions"))):
+        parts = instructions if isinstance(instructions, list) else [{"type": "text", "content": instructions}]
+        asked = [*_from_parts({"role": "system", "parts": parts}), *asked]
+    return asked, answered
+
+
+def _take_list(span: Reading, name: str) -> list[Any]:
+    messages = structured(span.attributes.get(name))
+    if not isinstance(messages, list):
+        return []
+    del span.attributes[name]
+    return [converted for message in messages for converted in _from_parts(message)]
+
+
+def _take_inputs(span: Reading) -> Any:
+    if (query := span.take("gen_ai.retrieval.query.text")) is not None:
+        return {"query": query}
+    if (arguments := span.take("traceloop.entity.input")) is not None:
+        return from_json(arguments)
+    return structured(span.take("gen_ai.tool.call.arguments", "gen_ai.input.messages", "gen_ai.prompt"))
+
+
+def _take_outputs(span: Reading) -> Any:
+    if (documents := structured(span.take("gen_ai.retrieval.documents"))) is not None:
+        return [_document(item) for item in documents] if isinstance(documents, list) else documents
+    if (result := span.take("traceloop.entity.output")) is not None:
+        return from_json(result)
+    return structured(span.take("gen_ai.tool.call.result", "gen_ai.output.messages", "gen_ai.completion"))
+
+
+def _document(item: Any) -> Any:
+    """The convention names only `id` and `score`; senders add the text under a name of their choice."""
+    if not isinstance(item, dict):
+        return item
+    text = next((item.pop(name) for name in ("content", "page_content", "text") if name in item), None)
+    found = document(text, item.pop("id", None), item.pop("score", None), item.pop("metadata", None))
+    found["metadata"].update(item)
+    return found
+
+
+def _from_parts(message: Any) -> list[Any]:
+    """A message of typed parts as OpenAI's messages: each tool's result is one of its own."""
+    if not isinstance(message, dict) or not isinstance(message.get("parts"), list):
+        return [message]
+    parts, calls, results = [], [], []
+    for part in message.pop("parts"):
+        kind = part.get("type") if isinstance(part, dict) else None
+        if kind == "tool_call":
+            calls.append(tool_call(part.get("id"), part.get("name"), _as_text(part.get("arguments", {}))))
+        elif kind == "tool_call_response":
+            response = _as_text(part.get("response", part.get("result")))
+            results.append({"role": "tool", "tool_call_id": part.get("id"), "content": response})
+        else:
+            parts.append(_part(part, kind))
+    if results and not parts and not calls:
+        return results
+    message["content"] = content_of(parts)
+    if calls:
+        message["tool_calls"] = calls
+    return [*results, message]
+
+
+def _part(part: Any, kind: Any) -> Any:
+    if kind == "text":
+        return {"type": "text", "text": part.get("content")}
+    if kind in ("uri", "blob") and part.get("modality") == "image":
+        url = part.get("uri") or f"data:{part.get('mime_type') or 'image/png'};base64,{part.get('content')}"
+        return {"type": "image_url", "image_url": {"url": url}}
+    return part
+
+
+def _from_indexed(flat: Attributes, role: str) -> Attributes:
+    calls = unflatten(flat, ("tool_calls",)).get("tool_calls")
+    message = {"role": role, "content": None, **flat}
+    if calls:
+        message["tool_calls"] = [tool_call(call.get("id"), call.get("name"), call.get("arguments")) for call in calls]
+    return message
+
+
+def _take_events(span: Reading) -> tuple[list[Any], list[Any]]:
+    """Until version 1.36 of the conventions, each message was an event."""
+    asked, answered, kept = [], [], []
+    for event in span.events:
+        if role := _MESSAGE_EVENTS.get(event.name):
+            asked.append(_from_event(_body(event), role))
+        elif event.name == "gen_ai.choice":
+            body = _body(event)
+            message = structured(body.pop("message", {}))
+            body.pop("index", None)
+            answered.append(
+                _from_event(body | (message if isinstance(message, dict) else {"content": message}), "assistant")
+            )
+        elif event.name in _DETAIL_EVENTS:
+            span.attributes.update(event.attributes)
+        else:
+            kept.append(event)
+    span.events = kept
+    return asked, answered
+
+
+def _body(event: SpanEvent) -> Attributes:
+    """A span's event has no body, so its fields are attributes, or JSON text in one."""
+    fields = {key: value for key, value in event.attributes.items() if not key.startswith(("gen_ai.", "event."))}
+    packed = structured(event.attributes.get("gen_ai.event.content", event.attributes.get("event.body", {})))
+    return fields | (packed if isinstance(packed, dict) else {"content": packed})
+
+
+def _from_event(body: Attributes, role: str) -> Attributes:
+    message = {"role": role, "content": None, **body}
+    if role == "tool" and "id" in message:
+        message["tool_call_id"] = message.pop("id")
+    if "tool_calls" in message:
+        message["tool_calls"] = structured(message["tool_calls"])
+    return message
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else dumps(value)

@@ -1,0 +1,183 @@
+"""OTLP's spans as ours: checked, read by their conventions, and masked."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Any
+
+from genai_nb.entities import LiveSpan, Span, SpanEvent, SpanStatus, SpanStatusCode, SpanType, TraceInfo, arrival, keys
+from genai_nb.entities.arrival import Arrival
+from genai_nb.entities.encoding import clean_text, loads, plain, snapshot
+from genai_nb.entities.masking import mask_field
+from genai_nb.entities.span import OK, UNSET
+from genai_nb.exceptions import InvalidInput
+from genai_nb.interop.otlp import costs, gen_ai, mlflow_keys, openinference, wire
+from genai_nb.interop.otlp.reading import Reading
+from genai_nb.interop.otlp.wire import Decoded, WireSpan
+from genai_nb.tracing import recording
+from genai_nb.tracing.settings import settings
+
+_LATEST_NS = 2**63 - 1
+_NO_TRACE, _NO_SPAN = "0" * 32, "0" * 16
+_OURS = (arrival.SENT_PARENT, arrival.BORROWED)
+
+
+def convert(decoded: Decoded) -> list[Arrival]:
+    """The spans that can be used. The others are counted in `decoded`."""
+    arrivals, converter = [], Converter()
+    for span in decoded.spans:
+        try:
+            arrivals.append(converter.arrival(span))
+        except InvalidInput as error:
+            decoded.reject(span.name, error)
+        except (AttributeError, KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
+            decoded.reject(span.name, f"an attribute has the wrong form ({type(error).__name__}: {error}).")
+    return arrivals
+
+
+class Converter:
+    """Converts one batch of spans, in which the same names and resources recur and are masked only once."""
+
+    def __init__(self) -> None:
+        self._clean: Callable[[str], str] = functools.cache(clean_text)
+        self._resources: dict[int, tuple[object, dict[str, Any]]] = {}
+
+    def arrival(self, sent: WireSpan) -> Arrival:
+        _check(sent)
+        if id(sent.resource) not in self._resources:
+            self._resources[id(sent.resource)] = (sent.resource, plain(sent.resource))
+        resource = self._resources[id(sent.resource)][1]
+        parent = None if sent.parent_id in ("", _NO_SPAN, sent.span_id) else sent.parent_id
+        span = Span(
+            "tr-" + sent.trace_id, sent.span_id, parent, "", "", sent.start_ns, sent.end_ns or None, _status(sent)
+        )
+        stated = None
+        if wire.LAYOUT in sent.attributes:
+            stated = self._fill_as_written(span, sent)
+        else:
+            self._fill_by_conventions(span, sent)
+            if parent is None or sent.has_remote_parent:
+                span.own_attributes[arrival.RESOURCE] = resource
+                if parent:
+                    span.own_attributes[arrival.REMOTE_PARENT] = True
+        for key in _OURS:
+            span.own_attributes.pop(key, None)
+        return Arrival(_processed(span) if settings.span_processors else span, resource, stated)
+
+    def _fill_by_conventions(self, span: Span, sent: WireSpan) -> None:
+        reading = Reading(sent.name, sent.attributes, sent.events)
+        for read in _readers(tuple(sent.attributes), bool(sent.events)):
+            read(reading)
+        if sent.links:
+            reading.attributes[wire.LINKS] = sent.links
+        span.name, span.span_type = self._clean(reading.name), self._clean(reading.span_type or SpanType.UNKNOWN)
+        # Attributes first: a credential that is found there by its name is then known in the texts.
+        attributes = span.own_attributes = plain(reading.attributes) if reading.attributes else {}
+        span.inputs_json = None if reading.inputs is None else snapshot(reading.inputs)
+        span.outputs_json = None if reading.outputs is None else snapshot(reading.outputs)
+        if reading.events:
+            span.events = tuple(self._event(event) for event in reading.events)
+        if sent.scope:
+            attributes[wire.SCOPE] = self._clean(sent.scope)
+        if wire.INTERNAL < sent.kind < len(wire.KINDS):
+            attributes[wire.KIND] = wire.KINDS[sent.kind]
+        if reading.model:
+            attributes[keys.SPAN_MODEL] = self._clean(str(reading.model))
+        if reading.usage:
+            attributes[keys.SPAN_USAGE] = reading.usage
+            if reading.model and not reading.cost:
+                reading.cost = costs.cost_of(reading.usage, reading.provider, str(reading.model))
+        if reading.cost:
+            attributes[keys.SPAN_COST] = reading.cost
+
+    def _fill_as_written(self, span: Span, sent: WireSpan) -> TraceInfo | None:
+        """A span that `outgoing` wrote. Its layout lists what was added for other readers, and what is JSON text."""
+        attributes = sent.attributes
+        layout = loads(attributes.pop(wire.LAYOUT))
+        for key in layout["added"]:
+            attributes.pop(key, None)
+        for key in layout["json"]:
+            attributes[key] = loads(attributes[key])
+        record = attributes.pop(wire.RECORD, None)
+        span.trace_id = self._clean(attributes.pop(keys.SPAN_TRACE_ID)) if layout.get("renamed") else span.trace_id
+        span.name, span.span_type = self._clean(sent.name), self._clean(attributes.pop(keys.SPAN_TYPE))
+        span.inputs_json, span.outputs_json = (
+            snapshot(attributes.pop(key)) if key in attributes else None
+            for key in (keys.SPAN_INPUTS, keys.SPAN_OUTPUTS)
+        )
+        span.own_attributes = plain(attributes)
+        span.events = tuple(self._event(event) for event in sent.events)
+        return None if record is None else _stated(record)
+
+    def _event(self, event: SpanEvent) -> SpanEvent:
+        return SpanEvent(self._clean(event.name), event.timestamp, plain(event.attributes))
+
+
+def _check(span: WireSpan) -> None:
+    if len(span.trace_id) != 32 or span.trace_id == _NO_TRACE:
+        raise InvalidInput(_bad_id("traceId", span.trace_id, 32))
+    if len(span.span_id) != 16 or span.span_id == _NO_SPAN:
+        raise InvalidInput(_bad_id("spanId", span.span_id, 16))
+    if len(span.parent_id) not in (0, 16):
+        raise InvalidInput(_bad_id("parentSpanId", span.parent_id, 16))
+    if not (0 <= span.start_ns <= _LATEST_NS and 0 <= span.end_ns <= _LATEST_NS):
+        raise InvalidInput("its times must be nanoseconds since 1970, and before the year 2262.")
+
+
+def _bad_id(name: str, value: str, digits: int) -> str:
+    problem = "is empty" if not value else "is all zeros" if len(value) == digits else f"has {len(value)} digits"
+    return f"its `{name}` {problem}, and OTLP requires {digits} hexadecimal digits that are not all zero."
+
+
+def _status(span: WireSpan) -> SpanStatus:
+    if span.status != 2 and not span.message:
+        return OK if span.status == 1 else UNSET
+    code = SpanStatusCode(wire.STATUSES[span.status if span.status in (1, 2) else 0])
+    return SpanStatus(code, clean_text(span.message))
+
+
+@functools.lru_cache(maxsize=256)
+def _readers(names: tuple[str, ...], has_events: bool) -> list[Callable[[Reading], None]]:
+    """The conventions that a span with these attributes may follow. Where they disagree, the earlier one counts."""
+    spoken: list[tuple[Callable[[Reading], None], tuple[str, ...]]] = [
+        (mlflow_keys.read, ("mlflow.",)),
+        (openinference.read, (openinference.KIND, "input.value", "output.value", "llm.token_count.")),
+        (gen_ai.read, ("gen_ai.", "traceloop.")),
+        (_mask_headers, ("http.request.header.", "http.response.header.")),
+    ]
+    return [
+        read
+        for read, starts in spoken
+        if any(name.startswith(starts) for name in names) or (has_events and read is gen_ai.read)
+    ]
+
+
+def _mask_headers(span: Reading) -> None:
+    """Masking knows a header by its name, which here is the end of the attribute's, with a list of values."""
+    for key, value in span.attributes.items():
+        if header := key.partition(".header.")[2]:
+            name = header.replace("_", "-")
+            span.attributes[key] = (
+                [mask_field(name, item) for item in value]
+                if isinstance(value, list | tuple)
+                else mask_field(name, value)
+            )
+
+
+def _stated(record: Any) -> TraceInfo:
+    info = TraceInfo.from_dict(record)
+    numbers = (info.request_time, info.execution_duration or 0)
+    if not all(type(number) is int and abs(number) < _LATEST_NS for number in numbers):
+        raise InvalidInput(f"the times in `{wire.RECORD}` must be whole numbers.")
+    for key in arrival.TOTALS:
+        if key in info.trace_metadata and not mlflow_keys.amounts(loads(info.trace_metadata[key])):
+            del info.trace_metadata[key]
+    info.client_request_id = None if info.client_request_id is None else clean_text(info.client_request_id)
+    return info
+
+
+def _processed(span: Span) -> Span:
+    """The user's span processors expect a span that they can change."""
+    return recording._processed(LiveSpan(*(getattr(span, field.name) for field in fields(Span))))

@@ -1,0 +1,134 @@
+"""The OpenInference conventions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from genai_nb.entities import SpanType
+from genai_nb.interop.otlp.reading import (
+    Attributes,
+    Reading,
+    chat_reply,
+    content_of,
+    document,
+    from_json,
+    structured,
+    tool_call,
+    unflatten,
+)
+from genai_nb.llm.prices import is_amount
+
+KIND = "openinference.span.kind"
+_LISTS = (
+    "llm.input_messages",
+    "llm.output_messages",
+    "llm.tools",
+    "retrieval.documents",
+    "reranker.input_documents",
+    "reranker.output_documents",
+    "embedding.embeddings",
+)
+_JSON = ("metadata", "llm.invocation_parameters", "tool.parameters", "llm.prompt_template.variables")
+_COSTS = {"input_cost": "llm.cost.prompt", "output_cost": "llm.cost.completion", "total_cost": "llm.cost.total"}
+
+
+def read(span: Reading) -> None:
+    attributes = span.attributes
+    kind = span.take(KIND)
+    span.span_type = span.span_type or (kind and str(kind).upper())
+    inputs, outputs = _value(span, "input"), _value(span, "output")
+    if kind != "CHAIN" and (lists := span.take_indexed(*_LISTS)):
+        inputs, outputs = _from_lists(span, lists, inputs, outputs)
+    if span.inputs is None:
+        span.inputs = inputs
+    if span.outputs is None:
+        span.outputs = outputs
+    for name in _JSON:
+        if name in attributes:
+            attributes[name] = structured(attributes[name])
+    if span.span_type not in (SpanType.CHAIN, SpanType.TOOL, SpanType.RETRIEVER):
+        _read_call(span)
+
+
+def _read_call(span: Reading) -> None:
+    attributes = span.attributes
+    span.model = span.model or span.take("llm.model_name", "embedding.model_name", "llm.response.model_name")
+    span.provider = span.provider or attributes.get("llm.provider") or attributes.get("llm.system")
+    span.count_tokens(
+        span.take_count("llm.token_count.prompt"),
+        span.take_count("llm.token_count.completion"),
+        span.take_count("llm.token_count.total"),
+        cache_read_input_tokens=span.take_count("llm.token_count.prompt_details.cache_read"),
+        cache_creation_input_tokens=span.take_count("llm.token_count.prompt_details.cache_write"),
+    )
+    if cost := {
+        ours: span.take(name) for ours, name in _COSTS.items() if name in attributes and is_amount(attributes[name])
+    }:
+        span.cost = span.cost or {**cost, "total_cost": cost.get("total_cost", sum(cost.values()))}
+
+
+def _value(span: Reading, side: str) -> Any:
+    value, mime_type = span.take(f"{side}.value"), span.take(f"{side}.mime_type")
+    return from_json(value) if mime_type == "application/json" else value
+
+
+def _from_lists(span: Reading, lists: dict[str, list[Attributes]], inputs: Any, outputs: Any) -> tuple[Any, Any]:
+    """The lists repeat `input.value` and `output.value`, which are in the library's own shape and give way to them.
+
+    A value in OpenAI's shape stays instead: it is whole, while an SDK keeps only so many attributes.
+    """
+    if messages := lists.get("llm.input_messages"):
+        if span.span_type == SpanType.LLM:
+            span.span_type = SpanType.CHAT_MODEL
+        if not _lists(inputs, "messages", "role"):
+            inputs = {"messages": [_message(message) for message in messages]}
+    if (messages := lists.get("llm.output_messages")) and not _lists(outputs, "choices", "message"):
+        outputs = chat_reply([_message(message) for message in messages])
+    if tools := lists.get("llm.tools"):
+        span.attributes["mlflow.chat.tools"] = [structured(tool.get("tool.json_schema", tool)) for tool in tools]
+    if documents := lists.get("reranker.input_documents"):
+        inputs = {"query": span.take("reranker.query"), "documents": [_document(item) for item in documents]}
+    if documents := lists.get("retrieval.documents") or lists.get("reranker.output_documents"):
+        outputs = [_document(item) for item in documents]
+    if embeddings := lists.get("embedding.embeddings"):
+        if any("embedding.text" in item for item in embeddings):
+            inputs = [item.get("embedding.text") for item in embeddings]
+        outputs = [item.get("embedding.vector") for item in embeddings]
+    return inputs, outputs
+
+
+def _lists(value: Any, name: str, field: str) -> bool:
+    items = value.get(name) if isinstance(value, dict) else None
+    return isinstance(items, list) and bool(items) and all(isinstance(item, dict) and field in item for item in items)
+
+
+def _message(flat: Attributes) -> Attributes:
+    message = {"role": flat.pop("message.role", "user"), "content": flat.pop("message.content", None)}
+    if not flat:
+        return message
+    nested = unflatten(flat, ("message.contents", "message.tool_calls"))
+    if parts := nested.get("message.contents"):
+        message["content"] = content_of([_part(part) for part in parts])
+    calls = [
+        tool_call(*(call.get(f"tool_call.{name}") for name in ("id", "function.name", "function.arguments")))
+        for call in nested.get("message.tool_calls", ())
+    ]
+    if name := flat.pop("message.function_call_name", None):
+        calls.append(tool_call(None, name, flat.pop("message.function_call_arguments_json", None)))
+    if calls:
+        message["tool_calls"] = calls
+    return message | {key.removeprefix("message."): value for key, value in flat.items()}
+
+
+def _part(flat: Attributes) -> Attributes:
+    part = {key.removeprefix("message_content."): value for key, value in flat.items()}
+    return {"type": "image_url", "image_url": {"url": url}} if (url := part.get("image.image.url")) else part
+
+
+def _document(flat: Attributes) -> Attributes:
+    text, identity, score, metadata = (
+        flat.pop(f"document.{name}", None) for name in ("content", "id", "score", "metadata")
+    )
+    found = document(text, identity, score, structured(metadata))
+    found["metadata"].update({key.removeprefix("document."): value for key, value in flat.items()})
+    return found

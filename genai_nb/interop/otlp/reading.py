@@ -1,0 +1,125 @@
+"""What every convention is read into, and the tools for reading one."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from genai_nb.entities import SpanEvent
+from genai_nb.entities.encoding import loads
+
+Attributes = dict[str, Any]
+
+
+@dataclass(slots=True)
+class Reading:
+    """A span being read. A convention takes out of `attributes` what it moves elsewhere, so nothing is kept twice."""
+
+    name: str
+    attributes: Attributes
+    events: Sequence[SpanEvent]
+    span_type: str | None = None
+    inputs: Any = None
+    outputs: Any = None
+    model: Any = None
+    provider: Any = None
+    usage: dict[str, int] | None = None
+    cost: dict[str, float] | None = None
+
+    def take(self, *names: str) -> Any:
+        """The value of the first of these attributes that the span has."""
+        for name in names:
+            if name in self.attributes:
+                return self.attributes.pop(name)
+        return None
+
+    def take_count(self, *names: str) -> int | None:
+        """The first of these that holds a count of tokens. Any other value stays an attribute."""
+        for name in names:
+            value = self.attributes.get(name)
+            if value is not None and _is_count(value):
+                del self.attributes[name]
+                return int(value)
+        return None
+
+    def take_indexed(self, *prefixes: str) -> dict[str, list[Attributes]]:
+        """The lists that were flattened into names such as `<prefix>.0.role`, by prefix."""
+        return unflatten(self.attributes, prefixes)
+
+    def count_tokens(self, read: int | None, written: int | None, total: int | None, **cached: int | None) -> None:
+        if self.usage is None and (read or written or total):
+            read, written = read or 0, written or 0
+            self.usage = {"input_tokens": read, "output_tokens": written, "total_tokens": total or read + written}
+            self.usage.update({name: count for name, count in cached.items() if count})
+
+
+def unflatten(attributes: Attributes, prefixes: tuple[str, ...]) -> dict[str, list[Attributes]]:
+    """Indexes only give the order, so a huge or missing one costs nothing."""
+    found: dict[str, dict[int, Attributes]] = {}
+    for key in [key for key in attributes if key.startswith(prefixes)]:
+        if parts := _indexed(key):
+            prefix, index, rest = parts
+            if prefix in prefixes:
+                found.setdefault(prefix, {}).setdefault(index, {})[rest] = attributes.pop(key)
+    return {prefix: [items[index] for index in sorted(items)] for prefix, items in found.items()}
+
+
+def structured(value: Any) -> Any:
+    """The object or list that `value` is the JSON text of; anything else as it is."""
+    return from_json(value) if isinstance(value, str) and value.startswith(("{", "[")) else value
+
+
+def from_json(value: Any) -> Any:
+    """Text that is not JSON, such as JSON that an SDK's limit cut short, stays text."""
+    if isinstance(value, str):
+        with contextlib.suppress(ValueError, RecursionError):
+            return loads(value)
+    return value
+
+
+def document(text: Any, identity: Any, score: Any, metadata: Any) -> Attributes:
+    """A retrieved passage as the retrieval scorers read it."""
+    metadata = dict(metadata) if isinstance(metadata, dict) else {} if metadata is None else {"metadata": metadata}
+    if score is not None:
+        metadata["score"] = score
+    return {"page_content": "" if text is None else text, "metadata": metadata, "id": identity}
+
+
+def tool_call(identity: Any, name: Any, arguments: Any) -> Attributes:
+    return {"id": identity, "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
+def chat_reply(messages: list[Any]) -> Attributes:
+    """A model's messages in OpenAI's shape, which the views and the scorers know."""
+    choices = []
+    for index, message in enumerate(messages):
+        choice = {"index": index, "message": message}
+        if isinstance(message, dict) and "finish_reason" in message:
+            choice["finish_reason"] = message.pop("finish_reason")
+        choices.append(choice)
+    return {"choices": choices}
+
+
+def content_of(parts: list[Any]) -> Any:
+    """A message's content: one text alone as a string."""
+    if len(parts) == 1 and isinstance(parts[0], dict) and parts[0].get("type") == "text":
+        return parts[0].get("text")
+    return parts or None
+
+
+def _is_count(value: Any) -> bool:
+    if isinstance(value, str):
+        return value.isascii() and value.isdigit() and len(value) < 13
+    return type(value) in (int, float) and 0 <= value < 1e12
+
+
+@functools.lru_cache(maxsize=4096)
+def _indexed(key: str) -> tuple[str, int, str] | None:
+    parts = key.split(".")
+    for at, part in enumerate(parts):
+        if part.isascii() and part.isdigit() and len(part) < 10:
+            return ".".join(parts[:at]), int(part), ".".join(parts[at + 1 :])
+    return None

@@ -1,0 +1,145 @@
+"""Stores spans that arrive late, twice or out of order, and keeps each trace's record true to its spans."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from genai_nb.entities import Trace, TraceInfo, TraceState, keys
+from genai_nb.entities.arrival import (
+    TOTALS,
+    Arrival,
+    as_sent,
+    assemble,
+    awaits_caller,
+    by_trace,
+    supersedes,
+    with_stated,
+)
+from genai_nb.entities.encoding import dumps
+from genai_nb.entities.ids import now_ms
+from genai_nb.store import arrivals_feedback, traces
+from genai_nb.store.database import Store
+from genai_nb.store.sql import IN_LIST, insert_many, scalar, trace_keys
+from genai_nb.store.traces import TraceWrite
+
+_FINAL = (TraceState.OK, TraceState.ERROR)
+_DERIVED = ("request_time", "execution_duration", "request_preview", "response_preview", "client_request_id")
+
+
+@dataclass(slots=True)
+class Added:
+    """What a call of `add` changed."""
+
+    new_traces: list[str] = field(default_factory=list)
+    known_traces: list[str] = field(default_factory=list)
+    """The ids of traces that were stored before, whether or not they got further spans."""
+    spans: list[Arrival] = field(default_factory=list)
+    """Those that were not stored before."""
+
+
+def add(store: Store, arrivals: Iterable[Arrival], experiment_id: str, *, patience_ms: int = 0) -> Added:
+    """Commit the spans that the store lacks, in one transaction. New traces go to the experiment given.
+
+    A trace whose root was called by another service stays in progress for `patience_ms`, until `settle` is called.
+    """
+    incoming, added = by_trace(arrivals), Added()
+    writes: list[TraceWrite] = []
+    awaited: list[tuple[str, int, str]] = []
+    with store.write() as db:
+        key_of = trace_keys(db, incoming)
+        stored = {trace.trace_id: trace for trace in traces.load(db, list(key_of.values()))} if key_of else {}
+        for trace_id, spans in incoming.items():
+            old = stored.get(trace_id)
+            (added.known_traces if old else added.new_traces).append(trace_id)
+            if not (fresh := _not_in(old, spans) if old else list(spans.values())):
+                continue
+            added.spans += fresh
+            trace = _grown(old, fresh) if old else _new(fresh, experiment_id)
+            info = trace.info
+            if patience_ms and awaits_caller(trace) and (old is None or old.info.state is TraceState.IN_PROGRESS):
+                awaited.append((trace_id, now_ms() + patience_ms, str(info.state)))
+                info.state = TraceState.IN_PROGRESS
+            writes.append(_amend(db, key_of[trace_id], old, trace) if old else TraceWrite(info, trace.data.spans))
+        if writes:
+            TraceWrite.apply(db, writes)
+            changed = [write.info.trace_id for write in writes]
+            db.execute(f"DELETE FROM awaited_callers WHERE trace_id {IN_LIST}", [dumps(changed)])
+            insert_many(db, "INSERT INTO awaited_callers", awaited)
+            arrivals_feedback.attach(db, added.new_traces)
+    return added
+
+
+def settle(store: Store, trace_ids: Iterable[str] = ()) -> None:
+    """End the wait for callers where it is over, and for `trace_ids`. Attach feedback to traces stored by others."""
+    due = f"FROM awaited_callers a WHERE (due_ms <= ? OR a.trace_id {IN_LIST})"
+    parameters = (now_ms(), dumps(list(trace_ids)))
+    with store.read() as db:
+        if not scalar(db, f"SELECT 1 {due}", *parameters) and not arrivals_feedback.can_attach(db):
+            return
+    with store.edit() as db:
+        for trace_id, state in db.execute(f"SELECT trace_id, state {due}", parameters).fetchall():
+            db.execute("UPDATE traces SET state = ? WHERE trace_id = ? AND state = 'IN_PROGRESS'", (state, trace_id))
+            db.execute("DELETE FROM awaited_callers WHERE trace_id = ?", [trace_id])
+        arrivals_feedback.attach(db)
+
+
+def _not_in(old: Trace, spans: Mapping[str, Arrival]) -> list[Arrival]:
+    known = {span.span_id: span for span in old.data.spans}
+    return [item for key, item in spans.items() if key not in known or supersedes(item.span, known[key])]
+
+
+def _new(fresh: list[Arrival], experiment_id: str) -> Trace:
+    trace = assemble([item.span for item in fresh], experiment_id)
+    trace.info = with_stated(trace.info, fresh)
+    return trace
+
+
+def _grown(old: Trace, fresh: list[Arrival]) -> Trace:
+    """Only what the new spans change is changed, so a tag that someone has edited since stays as it is."""
+    sent = {span.span_id: as_sent(span) for span in old.data.spans}
+    stored = old.info
+    before = assemble(list(sent.values()), stored.experiment_id).info if sent else stored
+    trace = assemble(list((sent | {item.span.span_id: item.span for item in fresh}).values()), stored.experiment_id)
+    after = with_stated(trace.info, fresh)
+    known = {item.assessment_id for item in stored.assessments}
+    trace.info = replace(
+        stored,
+        state=stored.state if after.state is before.state and stored.state in _FINAL else after.state,
+        tags=_rebased(stored.tags, before.tags, after.tags),
+        trace_metadata=_rebased(stored.trace_metadata, before.trace_metadata, after.trace_metadata),
+        assessments=[item for item in after.assessments if item.assessment_id not in known],
+        **{name: getattr(after, name) for name in _DERIVED if getattr(after, name) != getattr(before, name)},
+    )
+    return trace
+
+
+def _rebased(stored: dict[str, str], before: dict[str, str], after: dict[str, str]) -> dict[str, str]:
+    kept = {key: value for key, value in stored.items() if key in after or key not in before}
+    return kept | {key: value for key, value in after.items() if before.get(key) != value}
+
+
+def _amend(db: sqlite3.Connection, key: int, old: Trace, new: Trace) -> TraceWrite:
+    """Make the changes that a `TraceWrite` cannot, and return the rest."""
+    info, was = new.info, old.info
+    if (info.name, info.request_time) != (was.name, was.request_time):
+        db.execute("UPDATE traces SET name = ?, start_ms = ? WHERE id = ?", (info.name, info.request_time, key))
+    for kind, gone in (
+        ("tag", was.tags.keys() - info.tags),
+        ("metadata", was.trace_metadata.keys() - info.trace_metadata),
+    ):
+        for name in gone:
+            db.execute("DELETE FROM trace_fields WHERE trace = ? AND kind = ? AND key = ?", (key, kind, name))
+    known = {span.span_id: span for span in old.data.spans}
+    return TraceWrite(_changes(was, info), [span for span in new.data.spans if known.get(span.span_id) != span])
+
+
+def _changes(was: TraceInfo, info: TraceInfo) -> TraceInfo:
+    metadata = {
+        key: value
+        for key, value in info.trace_metadata.items()
+        if key in TOTALS or was.trace_metadata.get(key) != value
+    }
+    tags = {key: value for key, value in info.tags.items() if key == keys.TRACE_NAME or was.tags.get(key) != value}
+    return replace(info, tags=tags, trace_metadata=metadata)
