@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import re
+import sqlite3
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -37,12 +40,30 @@ class Listing:
 
     def count(self, store: Store) -> int:
         with store.read() as db:
-            return scalar(db, f"SELECT count(*) {self._from(f'WHERE {self.where.text}')}", *self.where.parameters)
+            return self._count(db)
+
+    def count_within(self, store: Store, seconds: float) -> int | None:
+        """The count, or None if it takes longer than this. That of a small table is never cut short."""
+        with store.read() as db:
+            deadline, looks = time.monotonic() + seconds, itertools.count()
+            # The first look may come at once, since SQLite adds up a statement's steps over all of its calls.
+            db.set_progress_handler(lambda: next(looks) > 0 and time.monotonic() > deadline, 50_000)
+            try:
+                return self._count(db)
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_INTERRUPT:
+                    raise
+                return None
+            finally:
+                db.set_progress_handler(None, 0)
 
     def first(self, store: Store, limit: int) -> list[int]:
         sql = f"SELECT {self.key} {self._from(f'WHERE {self.where.text} ORDER BY {self.order.text}')} LIMIT ?"
         with store.read() as db:
             return [key for (key,) in db.execute(sql, (*self.where.parameters, *self.order.parameters, limit))]
+
+    def _count(self, db: sqlite3.Connection) -> int:
+        return scalar(db, f"SELECT count(*) {self._from(f'WHERE {self.where.text}')}", *self.where.parameters)
 
     def _from(self, clauses: str) -> str:
         joined = self.traces if re.search(r"\bt\.", clauses) else ""

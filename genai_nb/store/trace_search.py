@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 from genai_nb.entities import Trace, keys
 from genai_nb.entities.encoding import dumps
@@ -10,6 +12,7 @@ from genai_nb.exceptions import InvalidInput
 from genai_nb.store import traces
 from genai_nb.store.database import Store
 from genai_nb.store.filters import Comparison, Sql, as_number, compile_filter, join, parse_order
+from genai_nb.store.membership import Rows, among, probe
 
 _END = "(t.start_ms + t.duration_ms)"
 _NUMBERS = {
@@ -29,8 +32,9 @@ _FIELD_KINDS = {"tag": "tag", "tags": "tag"} | dict.fromkeys(
 _SPAN_TEXTS = {"name": "s.name", "type": "s.type", "span_type": "s.type", "status": "s.status"}
 _SPAN_CONTENT = ("s.inputs", "s.outputs", "s.attributes", "s.status_message")
 _SPAN_ATTRIBUTES = {keys.SPAN_INPUTS: "s.inputs", keys.SPAN_OUTPUTS: "s.outputs", keys.SPAN_TYPE: "s.type"}
-_VALUE_AS_TEXT = "iif(json_type(a.value) = 'text', json_extract(a.value, '$'), a.value)"
-_VALUE_AS_NUMBER = "iif(json_type(a.value) IN ('text', 'array', 'object'), NULL, json_extract(a.value, '$'))"
+_VALUE = "json_extract(a.value, '$')"  # as in the index feedback_by_value, where true is 1 and numbers sort before text
+_VALUE_AS_TEXT = f"iif(json_type(a.value) = 'text', {_VALUE}, a.value)"
+_MAX_GAPS = 8
 _KEYS = (
     "trace.status, trace.name, trace.timestamp_ms, trace.execution_time_ms, trace.end_time_ms, trace.text, "
     "trace.run_id, trace.client_request_id, tags.<key>, metadata.<key>, span.name, span.type, span.status, "
@@ -121,13 +125,21 @@ def _on_trace(comparison: Comparison, name: str) -> Sql:
     if name == "prompt":
         return _on_prompts(comparison)
     if name == "run_id":
-        runs = comparison.on_text("run_id")
-        among = f"run IN (SELECT id FROM runs WHERE {runs.text})"
-        items = "labeling_sessions s JOIN labeling_items ON session = s.id"
-        members = ("id FROM traces", "trace FROM run_rows", f"trace FROM {items}", f"ifnull(other, 0) FROM {items}")
-        text = " UNION ALL ".join(f"SELECT {member} WHERE {among}" for member in members)
-        return Sql(f"t.id IN ({text})", [*runs.parameters] * len(members))
+        return _on_runs(comparison)
     raise _unknown(comparison)
+
+
+def _on_runs(comparison: Comparison) -> Sql:
+    runs = comparison.on_text("run_id")
+    test = Sql(f"run IN (SELECT id FROM runs WHERE {runs.text})", runs.parameters)
+    items = "labeling_sessions s JOIN labeling_items i ON session = s.id"
+    members = [
+        Rows("traces m", "m.id", test),
+        Rows("run_rows m", "m.trace", test),
+        Rows(items, "i.trace", test),
+        Rows(items, "i.other", join("AND", [test, Sql("i.other NOT NULL")])),
+    ]
+    return among(members, bounded=True)
 
 
 def _on_prompts(comparison: Comparison) -> Sql:
@@ -153,8 +165,8 @@ def _on_field(comparison: Comparison, kind: str, name: str) -> Sql:
         test = comparison.on_number(as_number("value"))
     else:
         test = _either_case_of_bools(comparison).on_text("value")
-    text = f"t.id IN (SELECT trace FROM trace_fields WHERE kind = ? AND key = ? AND {test.text})"
-    return Sql(text, [kind, name, *test.parameters])
+    test = join("AND", [Sql("f.kind = ? AND f.key = ?", [kind, name]), test])
+    return among([Rows("trace_fields f", "f.trace", test)], bounded=_names_values(comparison))
 
 
 def _on_spans(comparison: Comparison, name: str) -> Sql:
@@ -203,16 +215,33 @@ def _on_one_span(parts: list[Sql]) -> list[Sql]:
 
 
 def _on_assessments(comparison: Comparison, kind: str, name: str) -> Sql:
+    tests, ranges = [Sql(f"a.kind = '{kind}' AND a.status = 'valid' AND a.name = ?", [name])], [Sql("1")]
     if comparison.operator in ("<", "<=", ">", ">=") or any(type(v) in (int, float) for v in comparison.values):
-        test = comparison.on_number(_VALUE_AS_NUMBER)
-    else:
-        test = _either_case_of_bools(comparison).on_text(_VALUE_AS_TEXT)
-    has_value = "" if comparison.operator == "IS NOT NULL" else "AND a.value != 'null'"
-    text = (
-        "EXISTS (SELECT 1 FROM assessments a WHERE a.trace = t.id AND a.kind = ? AND a.name = ?"
-        f" AND a.status = 'valid' {has_value} AND {test.text})"
-    )
-    return Sql(text, [kind, name, *test.parameters])
+        tests += [comparison.on_number(_VALUE), Sql(f"+{_VALUE} < ''")]
+    elif comparison.operator != "IS NOT NULL":
+        comparison = _either_case_of_bools(comparison)
+        tests += [Sql("a.value != 'null'"), comparison.on_text(_VALUE_AS_TEXT)]
+        if kind == "feedback" and comparison.operator in ("=", "!=", "IN"):
+            ranges = _index_ranges(comparison)
+    members = [Rows("assessments a", "a.trace", join("AND", [part, *tests])) for part in ranges]
+    return among(members, bounded=_names_values(comparison)) if kind == "feedback" else probe(members[0])
+
+
+def _index_ranges(comparison: Comparison) -> list[Sql]:
+    """The stretches of the index that hold every match of a comparison of texts."""
+    texts = comparison.on_text("").parameters
+    if _names_values(comparison):
+        # A text may also spell a value of another type: '5' finds the number 5, and 'true' the boolean.
+        spelled = "SELECT iif(json_valid(value), json_extract(value, '$'), value) FROM json_each(?)"
+        return [Sql(f"{_VALUE} IN (SELECT value FROM json_each(?) UNION {spelled})", [dumps(texts)] * 2)]
+    if len(texts) > _MAX_GAPS:
+        return [Sql("1")]
+    ends = [-math.inf, *sorted(set(texts)), b""]  # in SQLite's order, before and after every value
+    return [Sql(f"{_VALUE} > ? AND {_VALUE} < ?", gap) for gap in pairwise(ends)]
+
+
+def _names_values(comparison: Comparison) -> bool:
+    return comparison.operator in ("=", "IN") and not comparison.negated
 
 
 def _either_case_of_bools(comparison: Comparison) -> Comparison:

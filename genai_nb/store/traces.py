@@ -9,9 +9,10 @@ from typing import Any, ClassVar
 
 from genai_nb.entities import Span, SpanEvent, SpanStatus, Trace, TraceData, TraceInfo, TraceState, keys
 from genai_nb.entities.content import request_preview, response_preview
-from genai_nb.entities.encoding import dumps, loads
+from genai_nb.entities.encoding import dumps, encode, loads
 from genai_nb.entities.span import OK
 from genai_nb.exceptions import NotFound
+from genai_nb.runtime import collector
 from genai_nb.store import assessment_rows
 from genai_nb.store.database import Store
 from genai_nb.store.sql import IN_LIST, insert_many, scalar, trace_keys
@@ -31,6 +32,16 @@ class TraceWrite:
     order: ClassVar[int] = 0
     info: TraceInfo
     spans: Sequence[Span]
+
+    @property
+    def size(self) -> int:
+        """About how many bytes of memory it holds while it waits."""
+        total = 0
+        for span in self.spans:
+            total += 600 + len(span.inputs_json or "") + len(span.outputs_json or "")
+            if span.own_attributes or span.events:
+                total += len(encode([span.own_attributes, *(event.attributes for event in span.events)]))
+        return total
 
     @staticmethod
     def apply(db: sqlite3.Connection, batch: Sequence[TraceWrite]) -> None:
@@ -79,6 +90,7 @@ def missing(store: Store, trace_ids: Collection[str]) -> list[str]:
     return [trace_id for trace_id in trace_ids if trace_id not in stored]
 
 
+@collector.paused()
 def load(db: sqlite3.Connection, wanted: Sequence[int], *, spans: bool = True) -> list[Trace]:
     """The traces with these keys, in this order."""
     listed = [dumps(wanted)]

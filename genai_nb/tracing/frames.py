@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from genai_nb.entities import Trace
 from genai_nb.entities.encoding import dumps
 from genai_nb.exceptions import InvalidInput
+from genai_nb.runtime import collector
 from genai_nb.store.filters import split_key
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ COLUMNS = (
 )
 
 
+@collector.paused()
 def traces_frame(traces: Sequence[Trace], extract_fields: Sequence[str] = ()) -> pd.DataFrame:
     import pandas as pd
 

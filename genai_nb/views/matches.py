@@ -4,32 +4,43 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-_FIRST_READ = 400
+_FIRST_READ = 100
 
 
 class Matches:
     """Row keys in order. Those already read keep their places, so labelling a row never makes the next one slip by."""
 
-    def __init__(self, first: Callable[[int], list[int]], count: Callable[[], int]) -> None:
+    def __init__(self, first: Callable[[int], list[int]], count: Callable[[], int | None]) -> None:
+        """`first` takes -1 for all. `count` may give up and return None, and then `total` is only a lower bound."""
         self._first = first
         self._keys = first(_FIRST_READ)
-        self.total = len(self._keys) if len(self._keys) < _FIRST_READ else count()
+        total = len(self._keys) if len(self._keys) < _FIRST_READ else count()
+        self.counted = total is not None
+        self.total = len(self._keys) if total is None else total
 
     @classmethod
     def of(cls, keys: list[int]) -> Matches:
-        return cls(lambda limit: keys[:limit], lambda: len(keys))
+        return cls(lambda limit: keys if limit < 0 else keys[:limit], lambda: len(keys))
 
     def between(self, start: int, stop: int) -> list[int]:
-        if len(self._keys) < min(stop, self.total):
-            found = self._first(4 * stop)
-            self._keys = list(dict.fromkeys(self._keys + found))
-            self.total = len(self._keys) if len(found) < 4 * stop else max(self.total, len(self._keys))
+        # Uncounted, it reads past `stop`, so that `total` says whether there is more.
+        if len(self._keys) < (min(stop, self.total) if self.counted else stop + 1):
+            self._read(4 * stop)
         return self._keys[start:stop]
 
     def all(self) -> list[int]:
-        return self.between(0, self.total)
+        if not self.counted or len(self._keys) < self.total:
+            self._read(-1)
+        return self._keys[:]
 
     def index(self, key: int, near: int = 0) -> int | None:
         """Where `key` is, looking at least as far as the index `near`."""
         self.between(near, near + 1)
         return self._keys.index(key) if key in self._keys else None
+
+    def _read(self, limit: int) -> None:
+        found = self._first(limit)
+        self._keys = list(dict.fromkeys(self._keys + found))
+        if len(found) != limit:
+            self.total, self.counted = len(self._keys), True
+        self.total = max(self.total, len(self._keys))

@@ -90,6 +90,7 @@ class Table(View):
         if self._matches is None:
             conditions = [one.condition for one in self.filters.values()]
             self._matches = self.find(conditions + ([pages.containing(self.query)] if self.query else []))
+            self._matches.between(self.start, self.start + PAGE)
             self.start = min(self.start, max(self._matches.total - 1, 0) // PAGE * PAGE)
         return self._matches
 
@@ -113,7 +114,8 @@ class Table(View):
     @property
     def picked_description(self) -> str:
         count = len(self.picked)
-        if count > 1 and count == self.matches.total and self.picked.keys() == set(self.matches.all()):
+        as_many = self.matches.counted and count == self.matches.total
+        if count > 1 and as_many and self.picked.keys() == set(self.matches.all()):
             return f"all {count:,} {'matches' if self.narrowed else self.noun + 's'}"
         if count > 1 and self.picked.keys() == set(self.page_keys):
             return f"the {count} {self.noun}s on this page"
@@ -129,11 +131,13 @@ class Table(View):
         if self.bulk and self.bulk.finished:
             self.bulk = None
         rows = list(zip(keys, self.load(keys), strict=True))
-        return {"rows": rows, "total": self.matches.total, "page_size": PAGE, "bulk_actions": bulk.ACTIONS}
+        totals = {"total": self.matches.total, "or_more": "" if self.matches.counted else "+"}
+        return {"rows": rows, **totals, "page_size": PAGE, "bulk_actions": bulk.ACTIONS}
 
     def shown_of(self, shown: int) -> str:
         filters = ", ".join(filter(None, [self.query, *(one.label for one in self.filters.values())]))
-        return f"{shown:,} of {formats.plural(self.matches.total, self.noun)} shown" + (filters and f" ({filters})")
+        total = ("" if self.matches.counted else "at least ") + formats.plural(self.matches.total, self.noun)
+        return f"{shown:,} of {total} shown" + (filters and f" ({filters})")
 
     @action
     def search(self, text: str) -> None:
@@ -151,6 +155,10 @@ class Table(View):
             self.filters[f"where {text}"] = Filter(text, trace_search.matching(text))
         self.writing_filter = False
         self.restart()
+
+    @action
+    def count_all(self) -> None:
+        self.matches.all()
 
     @action
     def remove_filter(self, name: str) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from genai_nb.entities import Assessment, Trace, TraceInfo, TraceList
@@ -16,6 +17,9 @@ from genai_nb.views.base import action
 from genai_nb.views.matches import Matches
 from genai_nb.views.table import STATIC_ROWS, Table
 from genai_nb.views.trace import TraceView
+
+COUNT_SECONDS = 0.025
+"""Among a million traces the first page is found at once, but counting every match can take seconds."""
 
 _ORDERS: dict[str, Callable[[Trace], Any]] = {
     "request": lambda trace: (text := _request(trace)) and text.casefold(),
@@ -63,7 +67,10 @@ class ExperimentTraces(_Traces):
     def find(self, conditions: list[Sql]) -> Matches:
         scope = trace_search.in_experiments([self.experiment_id])
         sort = pages.TRACE_ORDERS.get(self.order or "")
-        return self.matches_of(pages.of_traces([scope, *conditions], sort, self.descending))
+        listing = pages.of_traces([scope, *conditions], sort, self.descending)
+        if not conditions:
+            return self.matches_of(listing)
+        return Matches(partial(listing.first, self.store), partial(listing.count_within, self.store, COUNT_SECONDS))
 
     def load(self, keys: Sequence[int]) -> list[Trace]:
         with self.store.read() as db:

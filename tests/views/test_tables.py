@@ -88,13 +88,13 @@ def test_stepping_through_failures_while_fixing_them_skips_none():
     result = run_of([False] * 450)
     screen = Screen(result)
     screen.do(screen.view, "only", score="s", outcome="fail")
-    screen.do(screen.view, "open", key=397)
-    for n in range(397, 404):
+    screen.do(screen.view, "open", key=97)
+    for n in range(97, 104):
         trace = screen.view.selection[0]
         assert trace.inputs == {"n": n}
         gn.log_feedback(trace_id=trace.trace_id, name="s", value=True, source=AssessmentSource("HUMAN"))
         screen.do(screen.view, "step", by=1)
-    assert screen.do(screen.view, "close")["focus"] == "row-404"
+    assert screen.do(screen.view, "close")["focus"] == "row-104"
     assert "443 of 450" in screen.text
 
 

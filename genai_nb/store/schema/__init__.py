@@ -8,7 +8,7 @@ from __future__ import annotations
 from sqlite_utils import Database
 from sqlite_utils.migrations import Migrations
 
-from genai_nb.store.schema import arrivals, format_1, imports, monitoring, tuning
+from genai_nb.store.schema import arrivals, format_1, imports, monitoring, series, tuning
 
 migrations = Migrations("genai_nb")
 
@@ -26,4 +26,4 @@ def create_tables(db: Database) -> None:
 
 @migrations()
 def add_production_tables(db: Database) -> None:
-    _run(db, tuning.SCRIPT + monitoring.SCRIPT + arrivals.SCRIPT + imports.SCRIPT)
+    _run(db, tuning.SCRIPT + monitoring.SCRIPT + arrivals.SCRIPT + imports.SCRIPT + series.SCRIPT)

@@ -1,0 +1,103 @@
+"""A filter finds the same traces in the form for few matches and in that for many."""
+
+import json
+import random
+
+import pytest
+
+import genai_nb as gn
+from genai_nb.store import membership, pages
+from genai_nb.views.trace_table import ExperimentTraces
+from tests.views.screen import Screen
+
+VALUES = ["yes", "No", "maybe", "5", "", "好", True, False, 5, 1, 0, -2.5, 0.25, ["a"], {"k": 1}]
+
+
+@pytest.fixture(params=["few", "many"])
+def form(request, monkeypatch):
+    monkeypatch.setattr(membership, "FEW", 1000 if request.param == "few" else 0)
+
+
+def record(count):
+    """Each trace's id, with its tag, its feedback and its run, any of which may be None."""
+    dice, made, app = random.Random(count), {}, gn.trace(lambda: None)
+    for part in range(3):
+        run_id = gn.start_run().info.run_id if part else None
+        for _ in range(count // 3):
+            tag, value = dice.choice([None, "a", "b", "7"]), dice.choice([None, *VALUES])
+            with gn.tracing.context(tags={"t": tag} if tag else {}):
+                app()
+            trace_id = gn.get_last_active_trace_id()
+            if value is not None:
+                gn.log_feedback(trace_id=trace_id, name="f", value=value)
+            made[trace_id] = (tag, value, run_id)
+        gn.end_run()
+    return made
+
+
+def as_text(value):
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+
+
+def test_both_forms_agree_with_plain_python(form):
+    made = record(150)
+    run_id = list(made.values())[75][2]
+
+    def number(value):
+        return isinstance(value, int | float)
+
+    models = {
+        "tags.t = 'a'": lambda t, v, r: t == "a",
+        "tags.t != 'a'": lambda t, v, r: t not in (None, "a"),
+        "tags.t = 'absent'": lambda t, v, r: False,
+        "NOT tags.t = 'absent'": lambda t, v, r: True,
+        "tags.t > 3": lambda t, v, r: t == "7",
+        f"run_id = '{run_id}'": lambda t, v, r: r == run_id,
+        f"NOT run_id = '{run_id}'": lambda t, v, r: r != run_id,
+        "feedback.f = 'no'": lambda t, v, r: v == "No",
+        "feedback.f = true": lambda t, v, r: v is True,
+        "feedback.f = '5'": lambda t, v, r: v in ("5", 5),
+        "feedback.f = '[\"a\"]'": lambda t, v, r: v == ["a"],
+        "feedback.f IN ('好', '0.25', '')": lambda t, v, r: v in ("好", 0.25, ""),
+        "feedback.f != 'yes'": lambda t, v, r: v not in (None, "yes"),
+        "feedback.f != false": lambda t, v, r: v is not None and v is not False,
+        "feedback.f NOT IN ('5', 'maybe')": lambda t, v, r: v not in (None, "5", 5, "maybe"),
+        "feedback.f LIKE '%a%'": lambda t, v, r: v is not None and "a" in as_text(v),
+        "feedback.f > 0": lambda t, v, r: number(v) and v > 0,
+        "feedback.f <= 0.25": lambda t, v, r: number(v) and v <= 0.25,
+        "feedback.f != 5": lambda t, v, r: number(v) and v != 5,
+        "feedback.f IS NULL": lambda t, v, r: v is None,
+        "tags.t = 'b' AND feedback.f != 'yes' OR feedback.f = 1": lambda t, v, r: (
+            (t == "b" and v not in (None, "yes")) or v == 1
+        ),
+    }
+    for text, model in models.items():
+        found = gn.search_traces(filter_string=text, return_type="list", include_spans=False)
+        assert [trace.trace_id for trace in found] == [key for key in reversed(made) if model(*made[key])], text
+
+
+def test_a_count_that_takes_too_long_is_left_to_a_click(monkeypatch):
+    monkeypatch.setattr(pages.Listing, "count_within", lambda listing, store, seconds: None)
+    app = gn.trace(lambda n: n)
+    for n in range(530):
+        with gn.tracing.context(tags={"kept": n >= 10}):
+            app(n)
+    screen = Screen(ExperimentTraces(filter_string="tags.kept = true"))
+    table = screen.view
+    assert "100+ of 530 Count them" in screen.text
+    for _ in range(5):
+        screen.do(table, "page", by=1)
+        assert screen.text
+    assert "101–120 of 400+" in screen.text
+    screen.do(table, "count_all")
+    assert "101–120 of 520" in screen.text and "Count them" not in screen.text
+    screen.do(table, "search", text="n")
+    screen.do(table, "pick_all", everything=True)
+    assert len(table.selection) == 520
+
+
+def test_a_slow_count_is_cut_short_and_leaves_the_store_usable():
+    endless = "(WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i FROM n)"
+    everything = membership.Sql("1")
+    assert pages.Listing("i", endless, everything, everything).count_within(gn.store.current(), 0) is None
+    assert pages.of_traces([], None, False).count_within(gn.store.current(), 0) == 0
