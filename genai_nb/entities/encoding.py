@@ -12,29 +12,42 @@ import os
 import re
 import sys
 from collections import deque
-from collections.abc import Mapping, Set, ValuesView
+from collections.abc import Callable, Mapping, Set, ValuesView
 from typing import Any
 
+import jiter
 import orjson
 
 from genai_nb.entities import keys, masking
+from genai_nb.entities.clues import worth_a_look
+from genai_nb.entities.weighing import Scale, TooLarge, is_light
 
 MAX_DEPTH = 100
 MAX_VALUE_BYTES = 200_000_000
 CIRCULAR = "<circular reference>"
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_OVER_THE_LIMIT = f'"<over the limit of {MAX_VALUE_BYTES:,} bytes for one value>"'
+# Dataclasses go through `_simplify`, which leaves out the fields that their author hid.
+_OPTIONS = orjson.OPT_PASSTHROUGH_DATACLASS
+_decoder = json.JSONDecoder()
 
-# The standard decoder, because orjson reads an integer past 64 bits as a float.
-loads = json.JSONDecoder().decode
+
+def loads(text: str) -> Any:
+    """The value of a JSON text. orjson would read an integer past 64 bits as a float."""
+    try:
+        if text.isascii():
+            return jiter.from_json(text.encode(), cache_mode="keys")
+        value, end = _decoder.raw_decode(text)  # quicker than turning the text into UTF-8 and back
+        if end == len(text):
+            return value
+    except ValueError:
+        pass
+    return _decoder.decode(text)  # reads deep nesting and lone surrogates too, and raises JSONDecodeError
 
 
 def encode(value: object) -> bytes:
-    """`value` as UTF-8 JSON, unmasked. Whatever gets stored goes through `snapshot` instead."""
-    try:
-        # Dataclasses go through `_simplify`, which leaves out the fields that their author hid.
-        return orjson.dumps(value, default=_simplify, option=orjson.OPT_PASSTHROUGH_DATACLASS)
-    except TypeError:
-        return orjson.dumps(_repair(value, set()))
+    """`value` as UTF-8 JSON, unmasked and of any size. Whatever gets stored goes through `snapshot` instead."""
+    return _encode(value, _simplify)
 
 
 def dumps(value: object) -> str:
@@ -42,13 +55,33 @@ def dumps(value: object) -> str:
 
 
 def snapshot(value: object) -> str:
-    """`value` as it is now, as JSON text with credentials masked."""
-    data = encode(value)
-    if len(data) > MAX_VALUE_BYTES:
-        return dumps(f"<{len(data):,} bytes, over the limit of {MAX_VALUE_BYTES:,} for one value>")
-    if masking.worth_a_look(data):
-        return dumps(masking.mask(loads(data.decode())))
-    return data.decode()
+    """`value` as it is now, as JSON text with credentials masked. A value over the limit becomes a note."""
+    if value is None or (kind := type(value)) is bool or kind is float:
+        return orjson.dumps(value).decode()
+    data = _encode(value, _simplify) if kind is str or is_light(value) else _encode_within_limit(value)
+    if data is None or len(data) > MAX_VALUE_BYTES:
+        return _OVER_THE_LIMIT
+    text = data.decode()
+    if worth_a_look(text) or masking.has_user_mask():
+        return dumps(masking.mask(loads(text)))
+    return text
+
+
+def _encode(value: object, simplify: Callable[[Any], object]) -> bytes:
+    try:
+        return orjson.dumps(value, simplify, _OPTIONS)
+    except TypeError:
+        return orjson.dumps(_repair(value, set()))
+
+
+def _encode_within_limit(value: object) -> bytes | None:
+    scale = Scale(MAX_VALUE_BYTES, _simplify)
+    try:
+        scale.weigh(value)
+    except TooLarge:
+        return None
+    # orjson would write what is inside a loop 255 times before it gave up.
+    return orjson.dumps(_repair(value, set())) if scale.cuts else _encode(value, scale.simplify)
 
 
 def plain(value: object) -> Any:
@@ -125,9 +158,9 @@ def _repair(value: Any, ancestors: set[int]) -> object:
     if isinstance(value, int) and value.bit_length() > 63:
         printable = value.bit_length() < 14_000  # Python refuses to print or read more than 4,300 digits
         return orjson.Fragment(str(int(value))) if printable else f"<an integer of {value.bit_length():,} bits>"
-    if not isinstance(value, dict | list):
+    if not isinstance(value, dict | list | tuple):
         with contextlib.suppress(TypeError):
-            return orjson.Fragment(orjson.dumps(value, option=orjson.OPT_PASSTHROUGH_DATACLASS))
+            return orjson.Fragment(orjson.dumps(value, option=_OPTIONS))
     if id(value) in ancestors:
         return CIRCULAR
     if len(ancestors) >= MAX_DEPTH:

@@ -11,32 +11,37 @@ from typing import Any
 
 MASK = "[REDACTED]"
 
-_CHINESE_NAMES = ("密码", "密钥", "密碼", "密鑰")
-_SECRET_NAME = (
-    r"api[_ -]?key|(?:secret|access|private|subscription|signing|account)[_-]?key|secret|passw(?:or)?d|passphrase"
-    r"|(?:access|refresh|auth|api|session|id|bearer|security|hf|github)[_-]?token|credentials?|pwd|密[码钥碼鑰]"
+# `clues` builds its quick look from these lists and from KEY_SHAPES. Any other new rule needs a clue there.
+CHINESE_NAMES = ("密码", "密钥", "密碼", "密鑰")
+WORDS = ("secret", "password", "passwd", "passphrase", "credential", "credentials", "pwd")
+KEY_KINDS = ("api", "secret", "access", "private", "subscription", "signing", "account")
+TOKEN_KINDS = ("access", "refresh", "auth", "api", "session", "id", "bearer", "security", "hf", "github")
+PROVIDERS = ("openai", "anthropic", "azure", "gemini")
+
+_SECRET_NAME = "(?a:api key|(?:{})[_-]?key|(?:{})[_-]?token|{})".format(
+    *map("|".join, (KEY_KINDS, TOKEN_KINDS, WORDS + CHINESE_NAMES))
 )
-_SECRET_FIELD = re.compile(rf"(?:{_SECRET_NAME})$|^(?:proxy[_-]|http_)?authorization$", re.I)
+_SECRET_FIELD = re.compile(rf"(?:{_SECRET_NAME})$|^(?:proxy[_-]|http_)?authorization$", re.I | re.A)
 # These names also hold ordinary data (a model's token, a dictionary's key), so the value must look random too.
 _TOKEN = r"(?<!page_)(?<!page)(?<!next_)(?<!next)token"
-_DOUBTFUL_FIELD = re.compile(rf"{_TOKEN}$|^auth$|(?:openai|anthropic|azure|gemini)_?key$", re.I)
+_DOUBTFUL_FIELD = re.compile(rf"{_TOKEN}$|^auth$|(?:{'|'.join(PROVIDERS)})_?key$", re.I | re.A)
 _SECRET_HOLDER = re.compile(rf"(?:{_SECRET_NAME})s?$|^auth$", re.I)
 _PASSWORD_FIELD = re.compile(r"pass(?:w|phrase)|pwd", re.I)
 _FOLDER = re.compile(r"/|~(?:/|$)|[A-Za-z]:[\\/]")
 _CODE = re.compile(r"(?=[!-~]{0,99}\d)[!-~]{6}")
 _PROSE = re.compile(r"[A-Z][^\s=]*(?: [^\s=]+){2,}")
 _HEADER = re.compile(r"authorization|[a-z]+(?:-[a-z]+)+", re.I)
-_COOKIE_FIELD = re.compile(r"^(?:set-)?cookies?$", re.I)
+_COOKIE_FIELD = re.compile(r"^(?:set-)?cookies?$", re.I | re.A)
 _RANDOM_LOOKING = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w.~+/=:-]{12,}", re.A)
 
 # Providers' keys, by how they start. Each pattern begins with a literal, which `re` finds far quicker than a choice.
-_KEY_SHAPES = {
-    start: re.compile(rf"{start}(?<![\w+/-]{start}){rest}", re.A)
+KEY_SHAPES = {
+    start: rest
     for starts, rest in {
         "sk-": r"(?=[a-z-]{0,40}[A-Z\d_])[\w-]{16,}",
         "ghp_ gho_ ghu_ ghs_ ghr_ gsk_ hf_ sk_live_ rk_live_ xai-": r"[A-Za-z0-9]{20,}",
         "github_pat_": r"\w{20,}",
-        "xox": r"[abprs]-[\w-]{10,}",
+        "xoxa- xoxb- xoxp- xoxr- xoxs-": r"[\w-]{10,}",
         "dapi": r"[0-9a-f]{32}",
         "AKIA ASIA": r"[A-Z0-9]{16}(?![\w+/])",
         "AIza": r"[\w-]{35}(?![\w+/])",
@@ -44,6 +49,7 @@ _KEY_SHAPES = {
     }.items()
     for start in starts.split()
 }
+_SHAPES = {start: re.compile(rf"{start}(?<![\w+/-]{start}){rest}", re.A) for start, rest in KEY_SHAPES.items()}
 _PRIVATE_KEY = re.compile(r"PRIVATE KEY-----(?:\s|\\n)+[\w+/]{40}", re.A)
 _RANDOM_RUN = r"(?=[\w.~%+/=-]{0,99}\d)(?=[\w.~%+/=-]{0,99}[a-z])[\w.~%+/=-]{12,}"
 # Each pattern runs only on text that holds one of its words. Group 1 is the label, which stays.
@@ -67,8 +73,6 @@ _VALUE_AFTER = re.compile(
 )
 _NAME_WORDS = ("key", "token", "secret", "passw", "passp", "credential", "pwd")
 
-_WORDS = (*_NAME_WORDS, "auth", "cookie", "bearer", "://", "sig=", "ure=")
-_CHINESE_WORDS = re.compile("|".join(_CHINESE_NAMES).encode())
 # A credential is a long run of these characters. Turning them all into one makes such a run a plain substring.
 _TOKEN_CHARACTERS = (string.ascii_letters + string.digits + "_-.~+/=:%").encode()
 _TO_RUNS = bytes.maketrans(_TOKEN_CHARACTERS, b"x" * len(_TOKEN_CHARACTERS))
@@ -99,16 +103,9 @@ def remember(secret: str) -> None:
             _remembered.pop(oldest, None)
 
 
-def worth_a_look(data: bytes) -> bool:
-    """A quick test that lets most values skip `mask`. It may say yes in vain, but never no by mistake."""
-    if _user_mask or any(map(data.lower().decode("latin-1").__contains__, _WORDS)):
-        return True
-    if not data.isascii() and _CHINESE_WORDS.search(data):
-        return True
-    if _RUN not in data.translate(_TO_RUNS):
-        return False
-    text = data.decode("latin-1")
-    return any(map(text.__contains__, (*_KEY_SHAPES, *_known_secrets())))
+def has_long_run(data: bytes) -> bool:
+    """Whether there is room in it for a provider's key or a known secret."""
+    return data.translate(_TO_RUNS).find(_RUN) >= 0
 
 
 def mask(value: Any) -> Any:
@@ -171,7 +168,7 @@ def _is_prose(name: str, value: str) -> bool:
 
 def _is_namesake(name: str, value: str) -> bool:
     """`pwd` is also the working directory, and 忘记密码 may head a help text in Chinese."""
-    if name.endswith(_CHINESE_NAMES):
+    if name.endswith(CHINESE_NAMES):
         return not value.isascii() and not _CODE.search(value)
     return name.lower().endswith("pwd") and _FOLDER.match(value) is not None
 
@@ -188,9 +185,9 @@ def mask_text(text: str) -> str:
 
 def holds_key(text: str) -> bool:
     """Whether there is surely a credential in it: one known to this process, or one with a provider's shape."""
-    if any(map(text.__contains__, _known_secrets())) or _PRIVATE_KEY.search(text):
+    if any(map(text.__contains__, known_secrets())) or _PRIVATE_KEY.search(text):
         return True
-    return any(start in text and shape.search(text) for start, shape in _KEY_SHAPES.items())
+    return any(start in text and shape.search(text) for start, shape in _SHAPES.items())
 
 
 def may_hold_credential(text: str) -> bool:
@@ -201,10 +198,10 @@ def may_hold_credential(text: str) -> bool:
 def _mask_credentials(text: str) -> str:
     if len(text) < 10 or (text.startswith("data:") and ";base64," in text[:100] and " " not in text):
         return text
-    if _RUN in text.encode().translate(_TO_RUNS):
-        for secret in _known_secrets():
+    if has_long_run(text.encode()):
+        for secret in known_secrets():
             text = text.replace(secret, MASK)
-        for start, shape in _KEY_SHAPES.items():
+        for start, shape in _SHAPES.items():
             if start in text:
                 text = shape.sub(MASK, text)
     lowered = text.lower()
@@ -229,7 +226,8 @@ def _mask_assignments(text: str) -> str:
     return "".join(kept) + text[end:]
 
 
-def _known_secrets() -> tuple[str, ...]:
+def known_secrets() -> tuple[str, ...]:
+    """The credentials in the environment, and those seen lately."""
     global _from_environment, _environment_seen
     environment = os.environ._data  # type: ignore[attr-defined]  # the public mapping is fifty times slower to compare
     if environment != _environment_seen:

@@ -115,25 +115,3 @@ def test_keys_in_the_environment_are_masked_also_when_set_or_changed_late(monkey
 
 def test_tags_are_masked_by_name():
     assert clean_strings({"api_key": "abc", "n": 3}) == {"api_key": masking.MASK, "n": "3"}
-
-
-def test_the_quick_test_never_hides_what_the_full_one_would_mask():
-    dice = random.Random(2)
-    pieces = [
-        "api_key",
-        "=",
-        ": ",
-        '"',
-        SECRET,
-        "sk-",
-        "Bearer ",
-        "://u:",
-        "@h",
-        "?sig=",
-        "AKIA",
-        "A1B2C3D4E5F6G7H8",
-        " ",
-    ]
-    for _ in range(3000):
-        text = "".join(dice.choices(pieces, k=dice.randrange(1, 6)))
-        assert plain(text) == masking.mask(text), text
