@@ -42,11 +42,13 @@ class Alert:
     above: float | None
     window_ms: int
     min_count: int
+    margin: float = 0.0
+    """How far back past the threshold the value must come to count as recovered."""
     destinations: dict[str, str | None] = field(default_factory=dict)
     """The import path of its "function" and the variable of its "webhook"; None for one that lives in a process."""
     firing: bool = False
     problem: str | None = None
-    """Why its latest event has not been delivered."""
+    """Why it cannot be measured, or why its latest event has not been delivered."""
     key: int = field(default=0, repr=False)
 
 
@@ -55,6 +57,7 @@ class AlertEvent:
     """A breach or a recovery: what an alert's function is given, and its webhook is sent as JSON."""
 
     id: str
+    """The same in every try at delivering it."""
     state: Literal["firing", "recovered"]
     text: str
     """All of it in one sentence."""
@@ -83,7 +86,7 @@ class ScorerVersion:
     """Why only the process that registered it can run it, if that is so."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, repr=False)
 class Monitor:
     """A registered scorer's settings and progress."""
 
@@ -102,6 +105,7 @@ class Monitor:
     scored: int
     errors: int
     skipped: int
+    app_errors: int
     last_scored_ms: int | None
     calls: int
     cost: float
@@ -114,6 +118,16 @@ class Monitor:
     backlog: int = 0
     """Traces waiting. Those that no process has looked at yet count by the sample rate, whatever the filter."""
     alerts: list[Alert] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        return f"<{self.summary()} {self.why_not or 'Running.'}>"
+
+    def summary(self) -> str:
+        """Its counts and spending in one line."""
+        counts = {"scored": self.scored, "errors": self.errors, "skipped": self.skipped, "app errors": self.app_errors}
+        listed = ", ".join(f"{number:,} {what}" for what, number in (counts | {"waiting": self.backlog}).items())
+        spent = f", {'over ' if self.unpriced else ''}${self.cost:.4g} spent" if self.calls else ""
+        return f"{self.name} v{self.version} on {(self.sample_rate or 0) * 100:g}% of traces: {listed}{spent}."
 
     @property
     def version(self) -> int:

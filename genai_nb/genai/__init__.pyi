@@ -3,6 +3,7 @@ from . import git_versioning as git_versioning
 from . import judges as judges
 from . import label_schemas as label_schemas
 from . import labeling as labeling
+from . import monitoring as monitoring
 from . import prompts as prompts
 from . import scorers as scorers
 from .comparison.comparison import compare as compare
@@ -41,6 +42,17 @@ from .labeling.review_app import Agent as Agent
 from .labeling.review_app import ReviewApp as ReviewApp
 from .labeling.review_app import get_review_app as get_review_app
 from .labeling.session import LabelingSession as LabelingSession
+from .monitoring.registry import delete_scorer as delete_scorer
+from .monitoring.registry import get_scorer as get_scorer
+from .monitoring.registry import list_scorer_versions as list_scorer_versions
+from .monitoring.registry import list_scorers as list_scorers
+from .monitoring.scheduled import ScorerScheduleConfig as ScorerScheduleConfig
+from .monitoring.scheduled import add_scheduled_scorer as add_scheduled_scorer
+from .monitoring.scheduled import delete_scheduled_scorer as delete_scheduled_scorer
+from .monitoring.scheduled import get_scheduled_scorer as get_scheduled_scorer
+from .monitoring.scheduled import list_scheduled_scorers as list_scheduled_scorers
+from .monitoring.scheduled import set_scheduled_scorers as set_scheduled_scorers
+from .monitoring.scheduled import update_scheduled_scorer as update_scheduled_scorer
 from .prompts.registry import delete_prompt as delete_prompt
 from .prompts.registry import delete_prompt_alias as delete_prompt_alias
 from .prompts.registry import delete_prompt_tag as delete_prompt_tag
@@ -57,4 +69,5 @@ from .prompts.registry import set_prompt_version_tag as set_prompt_version_tag
 from .scorers.base import Scorer as Scorer
 from .scorers.base import scorer as scorer
 from .scorers.ensemble import make_scorer_ensemble as make_scorer_ensemble
+from .scorers.registry import ScorerSamplingConfig as ScorerSamplingConfig
 from .trust.agreement import agreement as agreement

@@ -43,7 +43,7 @@ def select(db: sqlite3.Connection, experiment_id: str | None = None, name: str |
     rows = db.execute(
         "SELECT m.id, experiment, name, score_names, unpriced, host, pid, heartbeat_ms, problem,"
         " sample_rate, filter, since_ms, delay_ms, max_cost, max_workers,"
-        f" scored, errors, skipped, last_scored_ms, calls, cost, {_VERSION}"
+        f" scored, errors, skipped, app_errors, last_scored_ms, calls, cost, {_VERSION}"
         f" FROM monitors m JOIN monitor_versions v ON {_LATEST}"
         " WHERE experiment = coalesce(?, experiment) AND name = coalesce(?, name) ORDER BY experiment, name",
         (None if experiment_id is None else int(experiment_id), name),
@@ -60,15 +60,15 @@ def versions(store: Store, monitor: int) -> list[ScorerVersion]:
 
 def alerts(db: sqlite3.Connection, monitor: int) -> list[Alert]:
     rows = db.execute(
-        "SELECT name, score, metric, below, above, window_ms, min_count, destinations, firing,"
-        " (SELECT max(problem) FROM alert_events WHERE id IN"
-        "  (SELECT max(id) FROM alert_events WHERE alert = alerts.id AND attempts GROUP BY destination)), id"
+        "SELECT name, score, metric, below, above, window_ms, min_count, margin, destinations, firing,"
+        " coalesce(problem, (SELECT max(problem) FROM alert_events WHERE id IN"
+        "  (SELECT max(id) FROM alert_events WHERE alert = alerts.id AND attempts GROUP BY destination))), id"
         " FROM alerts WHERE monitor = ? ORDER BY id",
         [monitor],
     )
     return [
-        Alert(name, score, metric, below, above, window, least, loads(where), bool(firing), problem, key)
-        for name, score, metric, below, above, window, least, where, firing, problem, key in rows
+        Alert(name, score, metric, below, above, window, least, margin, loads(where), bool(firing), problem, key)
+        for name, score, metric, below, above, window, least, margin, where, firing, problem, key in rows
     ]
 
 
@@ -91,7 +91,7 @@ def is_alive(host: str | None, pid: int, heartbeat_ms: int) -> bool:
 def _monitor(*row: Any) -> Monitor:
     key, experiment, name, names, unpriced, host, pid, heartbeat, problem = row[:9]
     process = (host, pid) if is_alive(host, pid, heartbeat) else None
-    fields = (key, str(experiment), name, _version(*row[21:]), *row[9:15], loads(names), *row[15:21])
+    fields = (key, str(experiment), name, _version(*row[22:]), *row[9:15], loads(names), *row[15:22])
     return Monitor(*fields, bool(unpriced), process, problem)  # type: ignore[call-arg,arg-type]
 
 

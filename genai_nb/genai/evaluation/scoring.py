@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from genai_nb.entities import Trace
+from genai_nb.entities import Trace, keys
+from genai_nb.entities.masking import MASK
 from genai_nb.entities.scores import ScorerInfo
 from genai_nb.exceptions import InvalidInput, SkipRow, StopRun
 from genai_nb.genai.evaluation.values import own_copy
@@ -17,6 +18,8 @@ from genai_nb.genai.scorers.outcomes import Outcome, Reader, skipped
 from genai_nb.llm.pacing import Pace
 from genai_nb.llm.scope import CallScope, Spend, Stopped, current_scope
 from genai_nb.runtime.loops import resolve
+
+MASKED = skipped("The stored output is masked, so it is not what the app answered. Evaluate the app again.")
 
 
 @dataclass(slots=True)
@@ -32,6 +35,12 @@ class Subject:
     @property
     def span_id(self) -> str | None:
         return root.span_id if (root := self.trace.data.root) else None
+
+
+def is_masked(trace: Trace) -> bool:
+    """Whether masking has made the stored output differ from the app's."""
+    root = trace.data.root
+    return root is not None and (MASK in (root.outputs_json or "") or keys.SPAN_MASKED in root.own_attributes)
 
 
 def checked(scorers: Any) -> list[Scorer]:

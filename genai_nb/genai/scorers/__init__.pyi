@@ -35,6 +35,12 @@ from .quality import Summarization as Summarization
 from .ranking import RetrievalNDCG as RetrievalNDCG
 from .ranking import RetrievalPrecision as RetrievalPrecision
 from .ranking import RetrievalRecall as RetrievalRecall
+from .registry import ScorerSamplingConfig as ScorerSamplingConfig
+from .registry import ScorerStatus as ScorerStatus
+from .registry import delete_scorer as delete_scorer
+from .registry import get_scorer as get_scorer
+from .registry import list_scorer_versions as list_scorer_versions
+from .registry import list_scorers as list_scorers
 from .resources import Cost as Cost
 from .resources import Latency as Latency
 from .retrieval import RetrievalGroundedness as RetrievalGroundedness

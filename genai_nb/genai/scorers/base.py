@@ -7,14 +7,16 @@ import dis
 import functools
 import hashlib
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any, ClassVar, Self, overload
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import ConfigDict, ValidationError, model_validator
 
 from genai_nb.entities import Trace
 from genai_nb.entities.encoding import plain
 from genai_nb.exceptions import InvalidInput, MissingExpectation
+from genai_nb.genai.scorers.monitored import Monitored
 
 PARAMETERS = ("inputs", "outputs", "expectations", "trace", "session")
 AGGREGATIONS = ("min", "max", "mean", "median", "variance", "p90")
@@ -23,7 +25,7 @@ DEFAULT_TIMEOUT = 300.0
 Aggregation = str | Callable[[list[float]], float]
 
 
-class Scorer(BaseModel):
+class Scorer(Monitored):
     """Subclass this for a scorer with settings: declare them as fields, and define `__call__`, sync or async.
 
     `__call__` takes any of `inputs`, `outputs`, `expectations`, `trace` and `session`, by name. It returns a bool, a
@@ -160,8 +162,27 @@ class FunctionScorer(Scorer):
     def function(self) -> Callable[..., Any]:
         return self.wrapped
 
+    def __getstate__(self) -> dict[Any, Any]:
+        # Pickle finds a function by its qualified name, under which the decorator has put the scorer instead.
+        if (holder := self.declared()) is not None:
+            for field in ("wrapped", "pass_if"):
+                function = getattr(holder, field)
+                if function is holder.wrapped or getattr(function, "__qualname__", "") == "<lambda>":
+                    function.__qualname__ = f"{self._qualified_name()}.{field}"
+        return super().__getstate__()
+
+    def declared(self) -> FunctionScorer | None:
+        """The scorer that stands in its module under the function's name, if `@scorer` put one there."""
+        found: Any = sys.modules.get(getattr(self.wrapped, "__module__", ""))
+        for part in self._qualified_name().split("."):
+            found = getattr(found, part, None)
+        return found if isinstance(found, FunctionScorer) and found.wrapped is self.wrapped else None
+
+    def _qualified_name(self) -> str:
+        return getattr(self.wrapped, "__qualname__", self.name).removesuffix(".wrapped")
+
     def _import_path(self) -> str:
-        return f"{getattr(self.wrapped, '__module__', '')}:{getattr(self.wrapped, '__qualname__', self.name)}"
+        return f"{getattr(self.wrapped, '__module__', '')}:{self._qualified_name()}"
 
 
 @overload

@@ -16,9 +16,10 @@ CREATE TABLE monitors ( -- one for each registered scorer
     max_cost REAL,
     max_workers INTEGER,
     score_names TEXT NOT NULL DEFAULT '[]', -- JSON
-    scored INTEGER NOT NULL DEFAULT 0, -- with errors and skipped: how many of its results are in that state
+    scored INTEGER NOT NULL DEFAULT 0, -- like the three columns after it: how many results are in that state
     errors INTEGER NOT NULL DEFAULT 0,
     skipped INTEGER NOT NULL DEFAULT 0,
+    app_errors INTEGER NOT NULL DEFAULT 0,
     last_scored_ms INTEGER,
     calls INTEGER NOT NULL DEFAULT 0,
     cost REAL NOT NULL DEFAULT 0,
@@ -52,7 +53,7 @@ CREATE INDEX monitor_queue_by_time ON monitor_queue (monitor, sampled, due_ms);
 CREATE TABLE monitor_results (
     trace INTEGER NOT NULL REFERENCES traces,
     monitor INTEGER NOT NULL REFERENCES monitors,
-    state TEXT NOT NULL, -- scored, error, skipped, or turn (its conversation's result is on the first turn)
+    state TEXT NOT NULL, -- scored, error, skipped, app_error, or turn (its conversation's result is on the first turn)
     note TEXT, -- why it failed or was skipped
     PRIMARY KEY (trace, monitor)
 ) WITHOUT ROWID;
@@ -66,10 +67,12 @@ CREATE TABLE alerts (
     metric TEXT NOT NULL, -- pass_rate, mean, error_rate or app_error_rate
     below REAL,
     above REAL,
+    margin REAL NOT NULL,
     window_ms INTEGER NOT NULL,
     min_count INTEGER NOT NULL,
     destinations TEXT NOT NULL, -- JSON: an import path, or the name of a variable, and never a URL
     firing INTEGER NOT NULL DEFAULT 0,
+    problem TEXT, -- why it cannot be measured
     UNIQUE (monitor, name)
 );
 CREATE TABLE alert_events ( -- each breach and each recovery, once for each destination

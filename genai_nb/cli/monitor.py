@@ -1,0 +1,118 @@
+"""`genai-nb monitor`."""
+
+from __future__ import annotations
+
+import logging
+import runpy
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from genai_nb.exceptions import InvalidInput, NotFound
+
+if TYPE_CHECKING:
+    from genai_nb.entities.monitoring import Monitor
+
+
+def monitor(
+    file: Annotated[
+        Path | None,
+        typer.Argument(exists=True, dir_okay=False, help="A Python file to run first, which may start scorers."),
+    ] = None,
+    experiment: Annotated[str | None, typer.Option(help="Only this experiment's scorers, by its name.")] = None,
+    once: Annotated[
+        bool,
+        typer.Option("--once", help="Score what is waiting, check the alerts, and exit: with 1 if a scorer is stuck."),
+    ] = False,
+    retry_errors: Annotated[
+        bool, typer.Option("--retry-errors", help="Also score again the traces on which a scorer failed.")
+    ] = False,
+    status: Annotated[
+        bool, typer.Option("--status", help="Only print how each scorer is doing. Runs no code.")
+    ] = False,
+) -> None:
+    """Run the started scorers on live traces. This imports the modules that the store names."""
+    from genai_nb import store
+    from genai_nb.genai.monitoring import service
+
+    if status:
+        _print(_registered(experiment))
+        return
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+    logging.getLogger("genai_nb").setLevel(logging.INFO)
+    sys.path[:0] = [str(folder.resolve()) for folder in ([file.parent] if file else []) + [Path.cwd()]]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    problems = {}
+    try:
+        if file is not None:
+            runpy.run_path(str(file), run_name="__main__")
+        problems = _run(experiment, once=once, retry_errors=retry_errors)
+    except KeyboardInterrupt:
+        typer.echo("Stopping. Traces that are not scored yet will wait.", err=True)
+        once = False
+    finally:
+        service.of(store.current()).close()
+    if once:
+        _print(_registered(experiment), problems)
+        raise typer.Exit(1 if any(problems.values()) else 0)
+
+
+def _run(experiment: str | None, *, once: bool, retry_errors: bool) -> dict[int, str | None]:
+    """Returns what holds up each started scorer, if anything."""
+    import math
+    import time
+
+    from genai_nb import store
+    from genai_nb.genai.monitoring import service
+    from genai_nb.store import monitors_queue
+
+    started = [found for found in _registered(experiment) if found.sample_rate]
+    experiment_id, here = _experiment_id(experiment), service.of(store.current())
+    for found in started if retry_errors else ():
+        monitors_queue.retry_errors(store.current(), found.key)
+    here.also_run = lambda found: experiment_id in (None, found.experiment_id)
+    here.start()
+    if once:
+        return {found.key: here.catch_up(found, math.inf) for found in started}
+    names = ", ".join(found.name for found in started) or "no scorer is started yet"
+    typer.echo(f"Monitoring {store.current().path}: {names}. Ctrl+C stops.")
+    while True:
+        time.sleep(1)
+
+
+def _registered(experiment: str | None) -> list[Monitor]:
+    from genai_nb import store
+    from genai_nb.store import monitors
+
+    if not store.current().path.exists():
+        raise InvalidInput(
+            f"There is no store at {store.current().path}. Run this in your project, or set GENAI_NB_DB."
+        )
+    return monitors.overview(store.current(), _experiment_id(experiment))
+
+
+def _experiment_id(name: str | None) -> str | None:
+    from genai_nb.tracking.experiments import get_experiment_by_name
+
+    if name is None:
+        return None
+    if (found := get_experiment_by_name(name)) is None:
+        raise NotFound(f"There is no experiment named {name!r}. Leave out --experiment for all of them.")
+    return found.experiment_id
+
+
+def _print(registered: list[Monitor], problems: dict[int, str | None] | None = None) -> None:
+    from genai_nb.tracking.experiments import get_experiment
+
+    for found in registered:
+        state = found.why_not or "Running." if problems is None else problems.get(found.key, found.why_not) or "Done."
+        typer.echo(f"{get_experiment(found.experiment_id).name}: {found.summary()} {state}")
+        for alert in found.alerts:
+            typer.echo(
+                f"  Alert on {alert.name}: {'FIRING' if alert.firing else 'quiet'}. {alert.problem or ''}".rstrip()
+            )
+    if not registered:
+        typer.echo("No scorer is registered. See scorer.start(), or add_scheduled_scorer().")

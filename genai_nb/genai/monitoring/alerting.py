@@ -1,0 +1,122 @@
+"""Checks alerts, and delivers their events to the functions and webhooks that this process can reach."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import logging
+import pkgutil
+import threading
+import time
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from genai_nb import store as stores
+from genai_nb.entities.failure import describe
+from genai_nb.entities.ids import now_ms
+from genai_nb.entities.monitoring import Alert, AlertEvent, Monitor
+from genai_nb.exceptions import StoreError
+from genai_nb.genai.monitoring import thresholds, webhooks
+from genai_nb.genai.monitoring.feed import untraced_context
+from genai_nb.runtime.loops import resolve
+from genai_nb.runtime.threads import start_detached
+from genai_nb.store import Store, monitors_alerts
+from genai_nb.store.monitors_alerts import Delivery
+from genai_nb.tracking.experiments import get_experiment
+
+CHECK_SECONDS = 5.0
+SEND_SECONDS = 30.0
+"""How long a destination is waited for. It is less than the store's claim on the event."""
+RETRY_SECONDS = (10, 30, 60, 300, 900, 3600, 3600)
+"""The waits before each further post to a webhook. A function that raised may have acted, and is not called again."""
+
+Send = Callable[[AlertEvent], Any]
+
+_log = logging.getLogger("genai_nb")
+
+
+class Alerting:
+    """Works in threads of its own, so that a slow destination holds up no scorer."""
+
+    def __init__(self, store: Store) -> None:
+        self.listening: set[int] = set()
+        """The monitors for which this process added an alert, whoever scores for them."""
+        self.senders: dict[tuple[int, str], Send] = {}
+        self._store, self._next_round, self._warned = store, 0.0, set[tuple[int, str]]()
+        self._thread: threading.Thread | None = None
+        self._delivering = threading.RLock()
+
+    def tend(self, watched: Mapping[int, Monitor]) -> None:
+        """Start a round of checks and deliveries if one is due."""
+        if watched and time.monotonic() >= self._next_round and not (self._thread and self._thread.is_alive()):
+            self._thread = threading.Thread(target=self._round, args=(watched,), name="genai_nb-alerts", daemon=True)
+            with contextlib.suppress(RuntimeError):  # the interpreter is exiting
+                start_detached(self._thread)
+
+    def finish(self, timeout: float) -> None:
+        if self._thread is not None and self._thread.is_alive():
+            self._thread.join(timeout)
+
+    def check(self, monitor: Monitor) -> None:
+        for alert in monitors_alerts.of(self._store, monitor.key):
+            with stores.using(self._store):
+                decide = functools.partial(thresholds.decide, monitor, get_experiment(monitor.experiment_id).name)
+            if event := monitors_alerts.check(self._store, monitor, alert, decide):
+                _log.warning("%s", event.text)
+
+    def deliver(self, wanted: Collection[int]) -> None:
+        with self._delivering:
+            for monitor, key, destination in monitors_alerts.undelivered(self._store, wanted):
+                alert = next((item for item in monitors_alerts.of(self._store, monitor) if item.key == key), None)
+                if alert and destination in alert.destinations and (send := self.sender(alert, destination)):
+                    while delivery := monitors_alerts.claim(self._store, key, destination):
+                        self._send(send, delivery)
+
+    def sender(self, alert: Alert, destination: str) -> Send | None:
+        """None, with one warning, if the destination is out of this process's reach. Its events then wait."""
+        if (found := self.senders.get((alert.key, destination))) is not None:
+            return found
+        address = alert.destinations[destination]
+        cause = "it lives in the process that added the alert"
+        try:
+            if address and destination == "function":
+                return pkgutil.resolve_name(address)
+            if address and (url := webhooks.read(f"${address}")[1]):
+                return functools.partial(webhooks.post, url)
+            cause = f"{address} is not set" if address else cause
+        except Exception as error:
+            cause = describe(error)
+        if (alert.key, destination) not in self._warned:
+            self._warned.add((alert.key, destination))
+            _log.warning("This process cannot reach the %s of the alert %r: %s.", destination, alert.name, cause)
+        return None
+
+    def _round(self, watched: Mapping[int, Monitor]) -> None:
+        started = time.monotonic()
+        with contextlib.suppress(StoreError):  # the service reports it
+            for monitor in watched.values():
+                self.check(monitor)
+            # A window of very many traces is checked less often, and so takes a twentieth of the time at most.
+            self._next_round = started + max(CHECK_SECONDS, 20 * (time.monotonic() - started))
+            self.deliver(watched)
+
+    def _send(self, send: Send, delivery: Delivery) -> None:
+        outcome: list[BaseException | None] = []
+
+        def call() -> None:
+            try:
+                resolve(send(delivery.event))
+                outcome.append(None)
+            except BaseException as error:
+                outcome.append(error)
+
+        thread = threading.Thread(target=untraced_context(self._store, None).run, args=(call,), daemon=True)
+        start_detached(thread)
+        thread.join(SEND_SECONDS)
+        error = outcome[0] if outcome else TimeoutError(f"No answer after {SEND_SECONDS:g} s.")
+        problem, retry_ms = None if error is None else describe(error), None
+        if isinstance(error, webhooks.WebhookError) and delivery.attempts <= len(RETRY_SECONDS):
+            retry_ms = now_ms() + round(RETRY_SECONDS[delivery.attempts - 1] * 1000)
+        if problem:
+            _log.warning("The alert %r was not delivered. %s", delivery.event.alert, problem)
+        monitors_alerts.settle(self._store, delivery, problem, retry_ms)

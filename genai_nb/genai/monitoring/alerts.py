@@ -1,0 +1,75 @@
+"""Adds an alert to a registered scorer."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import typing
+from typing import Any
+
+from genai_nb.entities.monitoring import Alert, Metric, Monitor
+from genai_nb.exceptions import InvalidInput
+from genai_nb.genai.monitoring import arguments, recipes, service, webhooks
+from genai_nb.genai.monitoring.alerting import Send
+from genai_nb.store import Store, monitors_alerts
+
+
+def add(store: Store, monitor: Monitor, notify: Any, webhook: Any, **settings: Any) -> Alert:
+    """The arguments are those of `Scorer.add_alert`."""
+    alert = _checked(monitor, **settings)
+    senders: dict[str, Send] = {}
+    if notify is not None:
+        alert.destinations["function"], senders["function"] = recipes.import_path(_takes_event(notify)), notify
+    if webhook is not None:
+        alert.destinations["webhook"], url = webhooks.read(webhook)
+        if url is not None:
+            senders["webhook"] = functools.partial(webhooks.post, url)
+    alert, here = monitors_alerts.save(store, monitor.key, alert), service.of(store)
+    for destination in alert.destinations:
+        here.alerting.senders.pop((alert.key, destination), None)
+        if send := senders.get(destination) or here.alerting.sender(alert, destination):
+            here.alerting.senders[alert.key, destination] = send
+    here.alerting.listening.add(monitor.key)
+    here.start()
+    return alert
+
+
+def _checked(
+    monitor: Monitor,
+    *,
+    below: Any,
+    above: Any,
+    metric: Any,
+    window: Any,
+    min_count: Any,
+    margin: Any,
+    score: Any,
+    name: Any,
+) -> Alert:
+    metric = metric or ("pass_rate" if monitor.latest.info.has_pass_if else "mean")
+    if metric not in typing.get_args(Metric):
+        raise InvalidInput(f"`metric` is one of {', '.join(typing.get_args(Metric))}, not {metric!r}.")
+    if below is None and above is None:
+        raise InvalidInput("Give the alert a threshold, such as below=0.9 or above=2.5.")
+    bounds = () if metric == "mean" else (0, 1)
+    below = None if below is None else arguments.number("below", below, *bounds)
+    above = None if above is None else arguments.number("above", above, *bounds)
+    margin = arguments.number("margin", margin, 0)
+    if below is not None and above is not None and below + margin > above - margin:
+        raise InvalidInput("No value would be healthy: `below` must be less than `above`, by twice the `margin`.")
+    if not (window_ms := arguments.milliseconds("window", window)):
+        raise InvalidInput("`window` cannot be empty. Give a length of time, such as '1h'.")
+    score = monitor.name if score is None else arguments.name_of("a score", score)
+    sides = " or ".join(side for side, level in (("low", below), ("high", above)) if level is not None)
+    name = f"{sides} {metric.replace('_', ' ')} of {score}" if name is None else arguments.name_of("an alert", name)
+    return Alert(name, score, metric, below, above, window_ms, arguments.count("min_count", min_count), margin)
+
+
+def _takes_event(notify: Any) -> Any:
+    try:
+        with contextlib.suppress(ValueError):  # some built-in functions have no signature
+            inspect.signature(notify).bind(None)
+    except TypeError:
+        raise InvalidInput("`notify` is a function of one argument, the event. A URL goes in `webhook`.") from None
+    return notify

@@ -1,0 +1,176 @@
+"""Turns one scorer's queue into tasks for the workers of an evaluation, and keeps what comes of them."""
+
+from __future__ import annotations
+
+import contextvars
+import hashlib
+import threading
+import time
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from genai_nb import store as stores
+from genai_nb.entities import Trace, TraceState
+from genai_nb.entities.ids import now_ms
+from genai_nb.entities.monitoring import Monitor
+from genai_nb.entities.scores import APP_ERROR, ERROR, SCORED, SKIPPED
+from genai_nb.exceptions import StopRun
+from genai_nb.genai.evaluation.scoring import Scoring, Subject, is_masked
+from genai_nb.genai.evaluation.workers import Task
+from genai_nb.genai.scorers.outcomes import Outcome
+from genai_nb.llm.errors import ProviderError
+from genai_nb.llm.scope import Budget, CallScope
+from genai_nb.runtime.loops import Home, current_home
+from genai_nb.store import Store, monitors_queue, monitors_results, traces
+from genai_nb.store.monitors_queue import Waiting
+from genai_nb.store.monitors_results import Result
+from genai_nb.tracing.settings import Scope, current_scope
+
+IDLE_SECONDS = 0.2
+RETRY_SECONDS = (60, 600, 3600)
+"""The waits before each further try at a trace on which the provider failed."""
+MAX_TURNS = 1000
+MAX_STUCK = 64
+"""Calls that timed out and still hold a thread. With more, no new call starts until some return."""
+
+_SMALLEST_BATCH, _LARGEST_BATCH = 16, 512
+
+
+def in_sample(unit_id: str, rate: float) -> bool:
+    """The same in every process. A smaller sample is part of a larger one, so scorers share their traces."""
+    digest = hashlib.blake2b(unit_id.encode(), digest_size=6).digest()
+    return int.from_bytes(digest) < rate * 2**48
+
+
+def untraced_context(store: Store, home: Home | None) -> contextvars.Context:
+    """Where users' code runs: what it calls is not recorded, or a monitor would go on to score its own calls."""
+    with stores.using(store):
+        context = contextvars.copy_context()
+    context.run(current_scope.set, Scope(enabled=False))
+    context.run(current_home.set, home)
+    return context
+
+
+class Feed:
+    """An iterator of tasks, which ends whenever the queue has nothing due and can then be asked again."""
+
+    def __init__(
+        self, store: Store, monitor: Monitor, scoring: Scoring, budget: Budget | None, stopped: threading.Event
+    ) -> None:
+        self.store, self.monitor, self.scoring, self.budget = store, monitor, scoring, budget
+        self.stopped, self.context = stopped, contextvars.copy_context()
+        self.results: deque[Result] = deque()
+        self.spent: deque[tuple[int, float | None]] = deque()
+        self.stuck: set[ScoreTask] = store.memo.setdefault(("stuck", monitor.key), set())
+        self._ready: deque[Task] = deque()
+        self._taken: dict[int, Waiting] = {}
+        """What is being scored, or is not saved yet."""
+        self._saving = threading.Lock()
+        self._batch, self._filled_at, self._idle_until = _SMALLEST_BATCH, 0.0, 0.0
+
+    def __iter__(self) -> Feed:
+        return self
+
+    def __next__(self) -> Task:
+        if len(self.stuck) > MAX_STUCK:
+            raise StopRun(f"Over {MAX_STUCK} calls of the scorer have timed out and never returned.")
+        while not self._ready:
+            if time.monotonic() < self._idle_until or self.stopped.is_set():
+                raise StopIteration
+            self._fill()
+        return self._ready.popleft()
+
+    def save(self) -> None:
+        """Commit what has been scored. If the store fails, it is kept for the next try."""
+        with self._saving:
+            results, spent = list(self.results.copy()), list(self.spent.copy())
+            if results or spent:
+                monitors_results.save(self.store, self.monitor, results, spent)
+            for _ in spent:
+                self.spent.popleft()
+            for _ in results:
+                self._taken.pop(self.results.popleft().waiting.key, None)
+
+    def _fill(self) -> None:
+        self.save()
+        # A slow scorer takes few traces at a time, which leaves its next ones free to be the newest.
+        now, rate = time.monotonic(), self.monitor.sample_rate or 0
+        wanted = self._batch * 2 if now - self._filled_at < 0.5 else self._batch // 2
+        self._batch, self._filled_at = min(max(wanted, _SMALLEST_BATCH), _LARGEST_BATCH), now
+        more = monitors_queue.sift(self.store, self.monitor, lambda unit_id: in_sample(unit_id, rate))
+        due = monitors_queue.due(self.store, self.monitor, self._batch, list(self._taken.values()))
+        if self.monitor.latest.per_session:
+            for waiting in {waiting.session: waiting for waiting in due}.values():
+                self._add_conversation(waiting)
+        else:
+            loaded = traces.get(self.store, (waiting.trace_id for waiting in due))
+            for waiting in due:
+                if waiting.trace_id in loaded:  # it may have been pruned a moment ago
+                    self._add(waiting, [loaded[waiting.trace_id]])
+        if not (more or due):
+            self._batch, self._idle_until = _SMALLEST_BATCH, time.monotonic() + IDLE_SECONDS
+
+    def _add_conversation(self, waiting: Waiting) -> None:
+        ids = monitors_queue.finished_turns(self.store, self.monitor, waiting)
+        if len(ids) > MAX_TURNS:
+            self.results.append(Result(waiting, ids, SKIPPED, f"The conversation has over {MAX_TURNS:,} turns."))
+        elif loaded := traces.get(self.store, ids):
+            self._add(waiting, [loaded[trace_id] for trace_id in ids if trace_id in loaded])
+
+    def _add(self, waiting: Waiting, turns: list[Trace]) -> None:
+        self._taken[waiting.key] = waiting
+        first = next((turn for turn in turns if turn.info.state != TraceState.ERROR), None)
+        ids = [turn.trace_id for turn in sorted(turns, key=lambda turn: turn is not first)]
+        if first is None:
+            self.results.append(Result(waiting, ids, APP_ERROR))
+        elif is_masked(first):
+            self.results.append(Result(waiting, ids, SKIPPED, "The stored output is masked."))
+        else:
+            session = turns if self.monitor.latest.per_session else None
+            subject = Subject(first.inputs, first.outputs, first.expectations, first, session)
+            self._ready.append(ScoreTask(self, waiting, ids, subject, self.scoring.timeout))
+
+
+@dataclass(slots=True, eq=False)
+class ScoreTask:
+    """One call of the scorer."""
+
+    feed: Feed
+    waiting: Waiting
+    trace_ids: list[str]
+    subject: Subject
+    timeout: float
+    lane: str = "scorer"
+    returned: bool = False
+
+    def call(self) -> Outcome:
+        feed = self.feed
+        scope = CallScope(True, 0, feed.stopped, feed.budget)
+        try:
+            return feed.context.copy().run(feed.scoring.score, self.subject, scope)
+        finally:
+            self.returned = True
+            feed.stuck.discard(self)
+            if scope.spent.calls:
+                feed.spent.append((scope.spent.calls, scope.spent.cost))
+
+    def timed_out(self) -> Outcome:
+        self.feed.stuck.add(self)
+        if self.returned:
+            self.feed.stuck.discard(self)
+        return self.feed.scoring.timed_out(self.subject)
+
+    def finish(self, result: Outcome) -> Iterable[Task]:
+        cells = (result.otherwise, *result.named.values())
+        state = ERROR if result.failed else SCORED if result.feedback else SKIPPED
+        note = next((cell.note for cell in cells if cell.state == state), None)
+        retry_ms = None
+        if (
+            state == ERROR
+            and f"{ProviderError.__name__}:" in (note or "")
+            and self.waiting.attempts < len(RETRY_SECONDS)
+        ):
+            retry_ms = now_ms() + round(RETRY_SECONDS[self.waiting.attempts] * 1000)
+        self.feed.results.append(Result(self.waiting, self.trace_ids, state, note, result.feedback, retry_ms))
+        return ()

@@ -1,0 +1,174 @@
+"""This process's share of a store's monitoring: a thread that keeps a runner on each scorer that is its to run."""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+import contextlib
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable
+
+from genai_nb.entities.ids import now_ms
+from genai_nb.entities.monitoring import Monitor
+from genai_nb.exceptions import StoreError
+from genai_nb.genai.monitoring.alerting import Alerting
+from genai_nb.genai.monitoring.runner import GRACE_SECONDS, Runner, settings_of
+from genai_nb.runtime.loops import Home
+from genai_nb.runtime.threads import start_detached
+from genai_nb.store import Store, monitors, monitors_leases, monitors_queue
+
+TICK_SECONDS = 0.2
+HEARTBEAT_SECONDS = 5.0
+
+_log = logging.getLogger("genai_nb")
+_creating = threading.Lock()
+
+
+def of(store: Store) -> Service:
+    """A forked child has none of its parent's threads, and so gets a service of its own."""
+    with _creating:
+        key = ("monitoring", os.getpid())
+        return store.memo.get(key) or store.memo.setdefault(key, Service(store))
+
+
+class Service:
+    """Its threads are daemons, so they keep no process alive."""
+
+    def __init__(self, store: Store) -> None:
+        self.store, self.alerting = store, Alerting(store)
+        self.also_run: Callable[[Monitor], bool] | None = None
+        """Chooses among the scorers that were started elsewhere."""
+        self._adopted: dict[int, tuple[float, Home, asyncio.AbstractEventLoop | None]] = {}
+        self._runners: dict[int, Runner] = {}
+        self._lock, self._wake = threading.RLock(), threading.Event()
+        self._thread: threading.Thread | None = None
+        self._renewed_at, self._pid, self._failure = 0.0, os.getpid(), ""
+
+    def adopt(self, monitor: Monitor) -> None:
+        """Run this scorer here whenever no other process does. Its coroutines run on the caller's loop."""
+        with self._lock:
+            self._adopted[monitor.key] = (time.monotonic(), Home(), asyncio._get_running_loop())
+            self.start()
+
+    def runs(self, monitor: Monitor) -> bool:
+        return monitor.key in self._adopted or (self.also_run is not None and self.also_run(monitor))
+
+    def home_of(self, monitor: Monitor) -> Home | None:
+        """The loop of whoever started the scorer here, unless it has closed since."""
+        _, home, loop = self._adopted.get(monitor.key, (0, None, None))
+        return None if loop is not None and loop.is_closed() else home
+
+    def start(self) -> None:
+        with self._lock:
+            self._wake.set()
+            if self._thread is None:
+                self._thread = threading.Thread(target=self._supervise, name="genai_nb-monitors", daemon=True)
+                atexit.register(self._on_exit)
+                start_detached(self._thread)
+
+    def close(self, grace_seconds: float = GRACE_SECONDS) -> None:
+        """Save what is scored and give up the leases, so that another process takes over at once."""
+        with self._lock:
+            self._adopted.clear()
+            self.alerting.listening.clear()
+            runners, self._runners, self.also_run = self._runners, {}, None
+        deadline = time.monotonic() + grace_seconds
+        for runner in runners.values():
+            runner.stop()
+        for runner in runners.values():
+            if not runner.done.wait(max(deadline - time.monotonic(), 0)):
+                runner.abandon()
+        for key, runner in runners.items():
+            runner.done.wait(1)
+            with contextlib.suppress(StoreError):
+                runner.tend()
+                monitors_leases.release(self.store, key)
+        self.alerting.finish(max(deadline - time.monotonic(), 1))
+
+    def problem(self, monitor: Monitor) -> str | None:
+        """Why this process cannot run the scorer as it is now set, unless another is running it."""
+        with self._lock:
+            runner = self._runners.get(monitor.key)
+            if runner is None or monitor.running or not runner.done.is_set() or self._is_outdated(runner, monitor):
+                return None
+            return runner.problem
+
+    def catch_up(self, monitor: Monitor, timeout: float) -> str | None:
+        """Block until the traces that are waiting now are scored, and the alerts checked. Else say what prevents it."""
+        self.store.flush()
+        since_ms, deadline = now_ms(), time.monotonic() + timeout
+        while monitors_queue.has_work(self.store, monitor.key, since_ms):
+            with self.store.read() as db:
+                found = monitors.select(db, monitor.experiment_id, monitor.name)
+            if found and (problem := self.problem(found[0])):
+                return problem
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"{monitor.name!r} still has traces waiting after {timeout:g} s. It goes on.")
+            time.sleep(0.05)
+        self.alerting.check(monitor)
+        self.alerting.deliver({monitor.key})
+        return None
+
+    def _on_exit(self) -> None:
+        if self._pid == os.getpid():
+            self.close(0)
+
+    def _supervise(self) -> None:
+        # Once the main thread has ended, new writes would keep the store's writer, and so the process, alive.
+        while threading.main_thread().is_alive():
+            self._wake.clear()
+            with self._lock:
+                try:
+                    if not self._tick():
+                        self._thread = None
+                        atexit.unregister(self._on_exit)
+                        return
+                    self._failure = ""
+                except Exception as error:  # a full disk, say, after which monitoring must go on
+                    if str(error) != self._failure:
+                        _log.warning("Monitoring is held up. %s", error)
+                    self._failure = str(error)
+            self._wake.wait(TICK_SECONDS if self._runners else 5 * TICK_SECONDS)
+        for runner in list(self._runners.values()):
+            runner.abandon()
+
+    def _tick(self) -> bool:
+        """Whether there is anything left to look after."""
+        if not self.store.path.exists():  # reading would make it anew
+            raise StoreError(f"The store {self.store.path} is gone.")
+        if self._runners and time.monotonic() - self._renewed_at > HEARTBEAT_SECONDS:
+            monitors_leases.renew(self.store)
+            self._renewed_at = time.monotonic()
+        read_at = time.monotonic()
+        with self.store.read() as db:
+            started = {monitor.key: monitor for monitor in monitors.select(db) if monitor.sample_rate}
+        mine = {key: monitor for key, monitor in started.items() if self.runs(monitor)}
+        for key in {*mine, *self._runners}:
+            self._tend(key, mine.get(key), read_at)
+        watched = {key: monitor for key, monitor in started.items() if key in mine or key in self.alerting.listening}
+        self.alerting.tend(watched)
+        return bool(self._adopted or self._runners or watched or self.also_run)
+
+    def _tend(self, key: int, monitor: Monitor | None, read_at: float) -> None:
+        if (runner := self._runners.get(key)) is not None:
+            outdated = monitor is None or self._is_outdated(runner, monitor)
+            lost = monitor and runner.held_since < read_at and monitor.process != monitors_leases.this_process()
+            if outdated or lost:
+                runner.stop()
+            is_done = runner.done.is_set()
+            runner.tend()
+            if not is_done or not (outdated or time.monotonic() >= runner.retry_at):
+                return
+            del self._runners[key]
+        if monitor is None:
+            monitors_leases.release(self.store, key)
+        elif monitors_leases.is_free(monitor):
+            self._runners[key] = Runner(self.store, monitor, self.home_of(monitor), runner.problem if runner else None)
+
+    def _is_outdated(self, runner: Runner, monitor: Monitor) -> bool:
+        """A cell that is run again may bring new code or a new key, though the settings are the same."""
+        adopted_at = self._adopted[monitor.key][0] if monitor.key in self._adopted else 0
+        return settings_of(monitor) != settings_of(runner.monitor) or adopted_at > runner.started_at

@@ -1,0 +1,65 @@
+"""Posts an alert's events. A webhook's URL is a credential, so it is in no record, message or log."""
+
+from __future__ import annotations
+
+import http.client
+import os
+import re
+from dataclasses import asdict
+from typing import Any
+from urllib.parse import urlsplit
+
+from genai_nb.entities import masking
+from genai_nb.entities.encoding import encode
+from genai_nb.entities.monitoring import AlertEvent
+from genai_nb.exceptions import InvalidInput, MlflowException
+
+TIMEOUT_SECONDS = 10.0
+
+
+class WebhookError(MlflowException):
+    """A post failed."""
+
+
+def read(webhook: Any) -> tuple[str | None, str | None]:
+    """The name of the environment variable that holds a webhook's URL, and the URL. Either may be unknown."""
+    if isinstance(webhook, str) and (named := re.fullmatch(r"\$([A-Za-z_]\w*)", webhook)):
+        url = os.environ.get(named[1])
+        return named[1], _checked(url) if url else None
+    url = _checked(webhook)
+    return min((name for name, value in os.environ.items() if value == webhook), default=None), url
+
+
+def post(url: str, event: AlertEvent) -> None:
+    import urllib.error
+    import urllib.request
+
+    # Without the handler for redirects, which would turn the POST into a GET and call that a success.
+    opener = urllib.request.OpenerDirector()
+    for kind in ("Proxy", "HTTP", "HTTPS"):
+        opener.add_handler(getattr(urllib.request, f"{kind}Handler")())
+    headers = {"Content-Type": "application/json", "User-Agent": "genai-nb"}
+    try:
+        request = urllib.request.Request(url, encode(asdict(event)), headers)
+        with opener.open(request, timeout=TIMEOUT_SECONDS) as response:
+            status = response.status
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        cause = error.reason if isinstance(error, urllib.error.URLError) else error
+        raise WebhookError(f"The webhook could not be reached ({type(cause).__name__}).") from None
+    if not 200 <= status < 300:
+        raise WebhookError(f"The webhook answered with the status {status}.")
+
+
+def _checked(url: Any) -> str:
+    try:
+        parts = urlsplit(url.strip())
+        fit = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and parts.username is None
+    except (AttributeError, TypeError, ValueError):
+        fit = False
+    if not fit or not re.fullmatch(r"[!-~]+", url.strip()):
+        raise InvalidInput(
+            "A webhook is an http or https URL with no spaces, user name or password, or the environment variable "
+            'that holds one: webhook="$SLACK_WEBHOOK".'
+        )
+    masking.remember(url.strip())
+    return url.strip()

@@ -1,0 +1,214 @@
+"""Which traces wait for which started scorer.
+
+Triggers put a finished trace in the queue in the transaction that stores it, whichever process that is and whether or
+not a monitor is alive. A cursor over `traces` would miss those that finish late, change later or take a reused key.
+"""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+from genai_nb.entities import keys
+from genai_nb.entities.encoding import dumps
+from genai_nb.entities.ids import now_ms
+from genai_nb.entities.monitoring import Monitor
+from genai_nb.store import trace_search
+from genai_nb.store.database import Store
+from genai_nb.store.monitors import PRODUCTION
+from genai_nb.store.sql import IN_LIST, scalar
+
+SIFTED_AT_ONCE = 5000
+LATE_SPANS_MS = 10_000
+"""How long a trace that came over OTLP must have had no new span, unless the scorer has a `delay`."""
+CONVERSATION_MS = 300_000
+"""How long a conversation must have had no new turn, unless the scorer has a `delay`."""
+
+_RECEIVED = "0"
+_NOW = "CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)"
+_END = "t.start_ms + coalesce(t.duration_ms, 0)"
+_SESSION = f"(SELECT value FROM trace_fields WHERE trace = t.id AND kind = 'metadata' AND key = '{keys.SESSION}')"
+_RESULT = "(SELECT state FROM monitor_results WHERE trace = t.id AND monitor = m.id)"
+_NEW = f"{_END} >= m.since_ms AND {_RESULT} IS NULL"
+_CANDIDATES = (
+    "FROM monitors m JOIN traces t ON t.experiment = m.experiment"
+    f" WHERE m.sample_rate > 0 AND t.state != 'IN_PROGRESS' AND {PRODUCTION}"
+)
+
+
+class Waiting(NamedTuple):
+    """A row of the queue, as it was when read."""
+
+    key: int
+    trace_id: str
+    session: str | None
+    changes: int
+    attempts: int
+
+
+def _offer(trace: str, condition: str) -> str:
+    return (
+        f"INSERT INTO monitor_queue (trace, monitor, due_ms) SELECT t.id, m.id, {_NOW} {_CANDIDATES}"
+        f" AND t.id = {trace} AND {condition} ON CONFLICT (trace, monitor) DO UPDATE"
+        " SET changes = changes + 1, sampled = 0, due_ms = iif(attempts, due_ms, excluded.due_ms)"
+    )
+
+
+_MAY_NOW_MATCH = _offer("NEW.trace", f"m.filter NOT NULL AND {_NEW}")
+_WHILE_STARTED = {
+    "new_trace": ("INSERT ON traces", _offer("NEW.id", _NEW)),
+    "changed_trace": ("UPDATE OF state, name ON traces", _offer("NEW.id", _NEW)),
+    "new_expectation": (
+        "INSERT ON assessments WHEN NEW.kind = 'expectation'",
+        _offer(
+            "NEW.trace",
+            f"({_RESULT} = 'skipped' OR EXISTS (SELECT 1 FROM monitor_queue WHERE trace = t.id AND monitor = m.id))",
+        ),
+    ),
+}
+_WHILE_FILTERED = {
+    "new_field": ("INSERT ON trace_fields", _MAY_NOW_MATCH),
+    "changed_field": ("UPDATE ON trace_fields", _MAY_NOW_MATCH),
+    "removed_field": ("DELETE ON trace_fields", _offer("OLD.trace", f"m.filter NOT NULL AND {_NEW}")),
+    "new_assessment": ("INSERT ON assessments", _MAY_NOW_MATCH),
+    "changed_assessment": ("UPDATE OF name, value, status ON assessments", _MAY_NOW_MATCH),
+}
+
+
+def keep_triggers(db: sqlite3.Connection) -> None:
+    """Have just the triggers that the started scorers need, so that a store with none pays nothing."""
+    started, filtered = db.execute("SELECT count(*), count(filter) FROM monitors WHERE sample_rate > 0").fetchone()
+    for needed, triggers in ((started, _WHILE_STARTED), (filtered, _WHILE_FILTERED)):
+        for name, (event, action) in triggers.items():
+            if needed:
+                db.execute(f"CREATE TRIGGER IF NOT EXISTS monitors_{name} AFTER {event} BEGIN {action}; END")
+            else:
+                db.execute(f"DROP TRIGGER IF EXISTS monitors_{name}")
+
+
+def backfill(db: sqlite3.Connection, monitor: int, from_ms: int) -> None:
+    db.execute(
+        f"INSERT OR IGNORE INTO monitor_queue (trace, monitor, due_ms) SELECT t.id, m.id, min({_END}, ?) {_CANDIDATES}"
+        f" AND m.id = ? AND t.start_ms >= ? AND {_RESULT} IS NULL",
+        (now_ms(), monitor, from_ms),
+    )
+
+
+def sift_again(db: sqlite3.Connection, monitor: int) -> None:
+    """After the sample rate, the filter or the delay has changed."""
+    db.execute(
+        "UPDATE monitor_queue SET sampled = 0, changes = changes + 1, due_ms = min(due_ms, ?) WHERE monitor = ?",
+        (now_ms(), monitor),
+    )
+
+
+def retry_errors(store: Store, monitor: int) -> int:
+    """Queue the traces on which the scorer failed, and count them."""
+    with store.edit() as db:
+        return db.execute(
+            "INSERT INTO monitor_queue (trace, monitor, sampled, due_ms) SELECT trace, monitor, 1, ?"
+            " FROM monitor_results WHERE monitor = ? AND state = 'error'"
+            " ON CONFLICT (trace, monitor) DO UPDATE SET due_ms = excluded.due_ms",
+            (now_ms(), monitor),
+        ).rowcount
+
+
+def sift(store: Store, monitor: Monitor, in_sample: Callable[[str], bool]) -> bool:
+    """Keep those of the newest arrivals that are in the sample and match the filter. True if there may be more.
+
+    Only the outcome is written under the lock, and it is void for a trace that has changed meanwhile.
+    """
+    per_session = monitor.latest.per_session
+    with store.read() as db:
+        rows = db.execute(
+            f"SELECT t.id, changes, {_SESSION if per_session else 'trace_id'}, {_RECEIVED}"
+            " FROM monitor_queue JOIN traces t ON t.id = trace WHERE monitor = ? AND sampled = 0"
+            " ORDER BY due_ms DESC LIMIT ?",
+            (monitor.key, SIFTED_AT_ONCE),
+        ).fetchall()
+        kept = _matching(db, [key for key, _, unit, _ in rows if unit is not None and in_sample(unit)], monitor)
+    if not rows:
+        return False
+    by_delay: dict[int | None, list[tuple[int, int]]] = {}
+    for key, changes, _, received in rows:
+        by_delay.setdefault(_delay_ms(monitor, received) if key in kept else None, []).append((key, changes))
+    pairs = "SELECT json_extract(value, '$[0]') AS a, json_extract(value, '$[1]') AS b FROM json_each(?2)"
+    unchanged = f"(trace, +changes) IN ({pairs}) AND +monitor = ?1 AND +sampled = 0"
+    with store.write() as db:
+        if scalar(db, "SELECT 1 FROM monitors WHERE id = ? AND sample_rate IS ? AND filter IS ?", *_sifted_by(monitor)):
+            for delay, group in by_delay.items():
+                if delay is None:
+                    db.execute(f"DELETE FROM monitor_queue WHERE {unchanged}", (monitor.key, dumps(group)))
+                else:
+                    sql = f"UPDATE monitor_queue SET sampled = 1, due_ms = due_ms + ?3 WHERE {unchanged}"
+                    db.execute(sql, (monitor.key, dumps(group), delay))
+    return len(rows) == SIFTED_AT_ONCE
+
+
+def due(store: Store, monitor: Monitor, limit: int, taken: Collection[Waiting]) -> list[Waiting]:
+    """The sampled traces whose time has come, newest first, so that a backlog does not hold up live traffic."""
+    session = _SESSION if monitor.latest.per_session else "NULL"
+    left_out = dumps([item.key for item in taken]), dumps([item.session for item in taken if item.session is not None])
+    with store.read() as db:
+        rows = db.execute(
+            f"SELECT t.id, trace_id, {session} AS session, changes, attempts"
+            " FROM monitor_queue JOIN traces t ON t.id = trace WHERE monitor = ? AND sampled = 1 AND due_ms <= ?"
+            f" AND trace NOT {IN_LIST} AND (session IS NULL OR session NOT {IN_LIST}) ORDER BY due_ms DESC LIMIT ?",
+            (monitor.key, now_ms(), *left_out, limit),
+        )
+        return [Waiting._make(row) for row in rows]
+
+
+def finished_turns(store: Store, monitor: Monitor, waiting: Waiting) -> list[str]:
+    """The ids of a conversation's turns, in order. While it is still going on, none, and its turns are put off."""
+    with store.read() as db:
+        rows = db.execute(
+            f"SELECT t.id, trace_id, t.state, {_END} FROM trace_fields f CROSS JOIN traces t ON t.id = f.trace"
+            " WHERE f.kind = 'metadata' AND f.key = ? AND f.value = ? AND t.experiment = ?"
+            f" AND {PRODUCTION} ORDER BY t.start_ms, t.id",
+            (keys.SESSION, waiting.session, int(monitor.experiment_id)),
+        ).fetchall()
+    # A time in the future is another machine's clock, and the queue has already waited by this one.
+    now = now_ms()
+    quiet_at = max((end for *_, end in rows if end <= now), default=0) + _delay_ms(monitor, False)
+    finished = {key: trace_id for key, trace_id, state, _ in rows if state != "IN_PROGRESS"}
+    if quiet_at <= now and waiting.key in finished:
+        return list(finished.values())
+    with store.write() as db:
+        if waiting.key in finished:
+            sql = f"UPDATE monitor_queue SET due_ms = max(due_ms, ?) WHERE trace {IN_LIST} AND +monitor = ?"
+            db.execute(sql, (quiet_at, dumps(list(finished)), monitor.key))
+        else:  # it was queued for an earlier version, which scored single traces
+            db.execute("DELETE FROM monitor_queue WHERE trace = ? AND monitor = ?", (waiting.key, monitor.key))
+    return []
+
+
+def has_work(store: Store, monitor: int, since_ms: int) -> bool:
+    """Whether any of what had arrived by `since_ms` is left, but for what must wait longer than late spans do."""
+    with store.read() as db:
+        sql = "SELECT 1 FROM monitor_queue WHERE monitor = ? AND sampled = ? AND due_ms <= ?"
+        return bool(scalar(db, sql, monitor, 0, since_ms) or scalar(db, sql, monitor, 1, since_ms + LATE_SPANS_MS))
+
+
+def _sifted_by(monitor: Monitor) -> tuple[object, ...]:
+    return monitor.key, monitor.sample_rate, monitor.filter_string
+
+
+def _delay_ms(monitor: Monitor, received: bool) -> int:
+    if monitor.delay_ms is not None:
+        return monitor.delay_ms
+    return CONVERSATION_MS if monitor.latest.per_session else LATE_SPANS_MS if received else 0
+
+
+def _matching(db: sqlite3.Connection, wanted: list[int], monitor: Monitor) -> set[int]:
+    if not (wanted and monitor.filter_string):
+        return set(wanted)
+    test, listed = trace_search.matching(monitor.filter_string), dumps(wanted)
+    # A test of a tag reads every trace that has it, so the table's name is made to stand for these traces' rows.
+    rows = db.execute(
+        f"WITH trace_fields AS MATERIALIZED (SELECT * FROM main.trace_fields WHERE trace {IN_LIST})"
+        f" SELECT t.id FROM json_each(?) given CROSS JOIN traces t ON t.id = given.value WHERE {test.text}",
+        (listed, listed, *test.parameters),
+    )
+    return {key for (key,) in rows}
