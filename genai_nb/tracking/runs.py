@@ -7,7 +7,7 @@ import contextlib
 import contextvars
 import random
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import TracebackType
 from typing import Any, Self
@@ -33,6 +33,8 @@ class ActiveRun:
     run_id: str
     experiment_id: str
     ended: bool = False
+    successor: Callable[[str], bool] | None = None
+    """A background job that may outlive the block. Given the block's status, it says whether it will end the run."""
 
     @property
     def info(self) -> RunInfo:
@@ -114,7 +116,8 @@ def end_run(status: str = "FINISHED") -> None:
     if _started.runs:
         run = _started.runs.pop()
         run.ended = True
-        runs.set_status(run.store, run.run_id, status)
+        if not (run.successor and run.successor(status)):
+            runs.set_status(run.store, run.run_id, status)
 
 
 def checked_status(status: str) -> str:
