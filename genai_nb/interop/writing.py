@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from genai_nb.entities.encoding import encode
-from genai_nb.entities.ids import new_id
 from genai_nb.exceptions import InvalidInput
 from genai_nb.interop import cells
 from genai_nb.interop.columns import GROUPS, RESULT_SUFFIXES
+from genai_nb.interop.drafts import replacing
 from genai_nb.interop.table import ABSENT, tidy
 from genai_nb.runtime.extras import optional
 
@@ -38,13 +38,8 @@ def write_rows(rows: Rows, path: str | os.PathLike[str]) -> Path:
         data = _workbook(_grid(rows, excel=True))
     else:
         data = _delimited(_grid(rows, excel=False), "," if suffix == ".csv" else "\t")
-    draft = path.with_name(new_id(".") + suffix)
-    try:
-        draft.write_bytes(data)
-        draft.replace(path)
-    except OSError as error:
-        draft.unlink(missing_ok=True)
-        raise InvalidInput(f"Cannot write {path}: {error.strerror}.") from None
+    with replacing(path) as file:
+        file.write(data)
     return path
 
 

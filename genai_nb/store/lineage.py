@@ -49,7 +49,10 @@ class PromptLink:
 
     @staticmethod
     def apply(db: sqlite3.Connection, batch: Sequence[PromptLink]) -> None:
-        known = "SELECT 1 FROM prompts JOIN prompt_versions ON prompt = id WHERE (name, version, digest) = (?, ?, ?)"
+        known = (
+            "SELECT 1 FROM prompts JOIN prompt_versions ON prompt = id WHERE (name, version) = (?1, ?2)"
+            " AND digest IN (?3, ?3 || '/' || ?2)"  # the second is an imported version that repeats another
+        )
         for link in batch:
             if scalar(db, known, link.name, link.version, link.digest):
                 used = [(link.name, link.version)]

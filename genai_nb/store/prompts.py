@@ -25,8 +25,8 @@ def register(store: Store, draft: PromptVersion) -> PromptVersion:
         content = dumps([draft.template, draft.response_format, draft.model_config])
         db.execute(
             "INSERT INTO prompt_versions (prompt, version, turn, digest, content, message, created_ms)"
-            " SELECT ?1, count(*) + 1, coalesce(max(turn), 0) + 1, ?2, ?3, ?4, ?5 FROM prompt_versions"
-            " WHERE prompt = ?1 ON CONFLICT (prompt, digest) DO UPDATE"
+            " SELECT ?1, coalesce(max(version), 0) + 1, coalesce(max(turn), 0) + 1, ?2, ?3, ?4, ?5"
+            " FROM prompt_versions WHERE prompt = ?1 ON CONFLICT (prompt, digest) DO UPDATE"
             " SET turn = excluded.turn, deleted = 0, message = coalesce(message, excluded.message)",
             (prompt, draft.digest, content, draft.commit_message, now_ms()),
         )

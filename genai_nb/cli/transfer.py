@@ -1,0 +1,107 @@
+"""`genai-nb import`, `export` and `prune`."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from genai_nb.exceptions import InvalidInput
+
+if TYPE_CHECKING:
+    from genai_nb.store import Store
+
+
+class Format(StrEnum):
+    mlflow = "mlflow"
+    otlp = "otlp"
+
+
+def import_(
+    paths: Annotated[list[Path], typer.Argument(help="Files of MLflow or OTLP traces, or an MLflow database.")],
+    experiment: Annotated[
+        str | None, typer.Option(help="Where the traces of a file go. A database keeps its own experiments.")
+    ] = None,
+    artifacts: Annotated[
+        Path | None, typer.Option(help="MLflow's artifact folder, if it has moved and holds the spans.")
+    ] = None,
+) -> None:
+    """Import traces, or a whole MLflow database. Importing twice adds nothing.
+
+    Exits with 1 if some lines or records could not be read. The others are imported all the same.
+    """
+    from genai_nb.interop.importing import import_traces
+    from genai_nb.interop.mlflow_db import import_mlflow
+    from genai_nb.store.mlflow_file import is_sqlite
+    from genai_nb.tracking.experiments import set_experiment
+
+    if missing := [path for path in paths if not path.exists()]:
+        raise InvalidInput(f"There is no file {missing[0]}. Nothing was imported.")
+    databases = [path for path in paths if path.is_dir() or is_sqlite(path)]
+    if experiment is not None and databases == paths:
+        raise InvalidInput("A database keeps its own experiments, so leave out --experiment.")
+    if experiment is not None:
+        set_experiment(experiment)
+    failed = 0
+    for path in paths:
+        if path in databases:
+            report = import_mlflow(path, artifacts=artifacts, on_error="skip")
+        else:
+            report = import_traces(path, on_error="skip")
+        typer.echo(repr(report), err=bool(report.failed))
+        failed += report.failed
+    raise typer.Exit(1 if failed else 0)
+
+
+def export(
+    path: Annotated[Path, typer.Argument(help="The file to write, such as traces.jsonl or traces.jsonl.gz.")],
+    experiment: Annotated[str | None, typer.Option(help="Only this one's traces. By default all are written.")] = None,
+    run: Annotated[str | None, typer.Option(help="Only those of the evaluation with this name or id.")] = None,
+    filter_string: Annotated[
+        str | None, typer.Option("--filter", help="Only those that match, as in search_traces.")
+    ] = None,
+    form: Annotated[Format, typer.Option("--format", help="MLflow's JSON, or OpenTelemetry's.")] = Format.mlflow,
+) -> None:
+    """Export traces, with their tags, feedback and expectations."""
+    from genai_nb.interop.choosing import experiment_id
+    from genai_nb.interop.exporting import export_traces
+    from genai_nb.interop.report import counted
+    from genai_nb.store import evaluations, exporting, trace_search
+    from genai_nb.tracking.experiments import active_experiment_id
+
+    store = existing_store()
+    conditions = [trace_search.matching(filter_string)]
+    home = active_experiment_id() if experiment is None else experiment_id(experiment)
+    if run is not None:
+        conditions.append(trace_search.in_run(evaluations.resolve(store, run, home)))
+    if experiment is not None:
+        conditions.append(trace_search.in_experiments([home]))
+    count = export_traces(exporting.matching(store, conditions), path, "otlp" if form is Format.otlp else "mlflow")
+    typer.echo(f"Wrote {counted(count, 'traces')} to {path}.")
+
+
+def prune(
+    older_than: Annotated[str, typer.Option(help="An age such as 12h, 30d or 8w, or a date such as 2026-01-31.")],
+    experiment: Annotated[
+        list[str] | None, typer.Option(help="Only this one; may be repeated. By default all are pruned.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be removed and kept.")] = False,
+    vacuum: Annotated[bool, typer.Option("--vacuum", help="Then shrink the file. Other writers wait for it.")] = False,
+) -> None:
+    """Delete old traces, but none that a run, a dataset or a person's label needs."""
+    from genai_nb.interop.pruning import prune_traces
+
+    existing_store()
+    typer.echo(repr(prune_traces(older_than, experiments=experiment or None, dry_run=dry_run, vacuum=vacuum)))
+
+
+def existing_store() -> Store:
+    from genai_nb import store
+
+    if not store.current().path.exists():
+        raise InvalidInput(
+            f"There is no store at {store.current().path}. Run this in your project, or set GENAI_NB_DB."
+        )
+    return store.current()

@@ -1,0 +1,61 @@
+"""The traces that a user means by a list, a DataFrame, a result, a run or an experiment."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from genai_nb import store as stores
+from genai_nb.entities import Experiment, Run, Trace
+from genai_nb.exceptions import InvalidInput, NotFound
+from genai_nb.store import Store, exporting, runs, trace_search, traces
+from genai_nb.tracking.experiments import get_experiment_by_name, search_experiments
+
+_TRACE_ID = re.compile(r"(tr-)?[0-9a-f]{32}")
+_FORMS = "Give traces or their ids, the DataFrame from search_traces(), a result, a run or an experiment's name."
+
+
+def experiment_id(given: str | Experiment) -> str:
+    if found := given if isinstance(given, Experiment) else get_experiment_by_name(given):
+        return found.experiment_id
+    names = ", ".join(repr(experiment.name) for experiment in search_experiments()[-12:])
+    raise NotFound(f"There is no experiment {given!r} in {stores.current().path}. It has {names}.")
+
+
+def chosen(given: Any) -> Iterator[Trace]:
+    """They are read as they are asked for, so a whole experiment need not fit in memory."""
+    store = stores.current()
+    if isinstance(given, Experiment) or (isinstance(given, str) and not _TRACE_ID.fullmatch(given)):
+        return exporting.matching(store, [trace_search.in_experiments([experiment_id(given)])])
+    if isinstance(given, Run):
+        runs.info(store, given.info.run_id)  # raises for a run of another store
+        return exporting.matching(store, [trace_search.in_run(given.info.run_id)])
+    if hasattr(given, "evaluation_records") and hasattr(given, "run_id"):
+        return exporting.of_rows(given.store, given.run_id)
+    if hasattr(given, "columns"):
+        column = next((name for name in ("trace", "trace_id") if name in given.columns), None)
+        if column is None:
+            raise InvalidInput(f"The DataFrame has neither a `trace` nor a `trace_id` column. {_FORMS}")
+        given = given[column]
+    elif hasattr(type(given), "traces"):  # a labeling session
+        given = given.traces
+    given = [given] if isinstance(given, Trace | str) else given
+    if isinstance(given, Mapping | bytes) or not isinstance(given, Iterable):
+        raise InvalidInput(f"A {type(given).__name__} holds no traces. {_FORMS}")
+    return (trace for item in given for trace in _traces_of(store, item))
+
+
+def _traces_of(store: Store, item: Any) -> list[Trace]:
+    if isinstance(item, list):  # a conversation from search_sessions
+        return [trace for turn in item for trace in _traces_of(store, turn)]
+    if isinstance(item, str) and item.startswith("{"):
+        item = Trace.from_json(item)
+    if isinstance(item, Trace):
+        # One that was searched for with include_spans=False is whole in the store.
+        return [item if item.data.spans else traces.get(store, [item.trace_id]).get(item.trace_id, item)]
+    if not isinstance(item, str):
+        raise InvalidInput(f"{item!r:.80} is not a trace. {_FORMS}")
+    if not (found := traces.get(store, [item])):
+        raise NotFound(f"There is no trace {item!r:.80} in {store.path}.")
+    return [found[item]]

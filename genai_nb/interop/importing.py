@@ -1,0 +1,139 @@
+"""`import_traces`."""
+
+from __future__ import annotations
+
+import contextlib
+import gzip
+import io
+import os
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+from genai_nb import store as stores
+from genai_nb.entities.encoding import loads
+from genai_nb.exceptions import InvalidInput
+from genai_nb.interop import json_stream, otlp
+from genai_nb.interop.batches import Batches
+from genai_nb.interop.mlflow_json import read_trace
+from genai_nb.interop.report import ImportReport, check_on_error
+from genai_nb.store.mlflow_file import SQLITE_MAGIC
+from genai_nb.tracking.experiments import active_experiment_id
+
+MAX_BAD_LINES_AT_START = 100
+_FORMS = "A trace file holds MLflow's trace.to_json(), one to a line or in a list, or OTLP."
+_OTHER_FILES = {
+    SQLITE_MAGIC: "it is a SQLite database. For MLflow's, use import_mlflow.",
+    b"PK\3\4": "it is a zip archive. Unpack it first.",
+    b"\x28\xb5\x2f\xfd": "it is compressed with Zstandard. Unpack it first; only gzip is read as it is.",
+}
+
+
+def import_traces(path: str | os.PathLike[str], *, on_error: Literal["raise", "skip"] = "raise") -> ImportReport:
+    """Add a file's traces, with their tags, feedback and expectations, to the active experiment.
+
+        import_traces("traces.jsonl")
+
+    The file holds MLflow's JSON or OpenTelemetry's OTLP, gzipped or not, of any size. Credentials are masked.
+    Of a trace that is already stored, only new assessments and spans are taken, so importing twice adds nothing.
+
+    Args:
+        on_error: Every good line is imported either way. Then "raise" raises `IncompleteImport`, which numbers
+            the bad lines, while "skip" only lists them in the report.
+    """
+    check_on_error(on_error)
+    store, report = stores.current(), ImportReport(str(path))
+    with _opened(Path(path).expanduser()) as file:
+        batches = Batches(store, report, active_experiment_id())
+        try:
+            _read(file, batches, report)
+            batches.flush()
+        finally:
+            store.announce()
+    return report.finish(on_error)
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[io.BufferedReader]:
+    with contextlib.ExitStack() as stack:
+        try:
+            file: Any = stack.enter_context(path.open("rb"))
+            if file.peek(2).startswith(b"\x1f\x8b"):
+                file = stack.enter_context(gzip.open(file))
+            head = file.peek(len(SQLITE_MAGIC))
+        except (OSError, EOFError, zlib.error) as error:
+            raise InvalidInput(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
+        for magic, cause in _OTHER_FILES.items():
+            if head.startswith(magic):
+                raise InvalidInput(f"Cannot import {path}: {cause}")
+        if b"\0" in head[:4] and not _is_protobuf(head):
+            raise InvalidInput(f"Cannot import {path}: line 1 is not UTF-8 text (zero bytes). Save the file as UTF-8.")
+        yield file
+
+
+def _is_protobuf(head: bytes) -> bool:
+    """OTLP starts with the tag of `resource_spans`, and soon has that of `scope_spans`, which no JSON text holds."""
+    return head.startswith(b"\n") and b"\x12" in head
+
+
+def _read(file: io.BufferedReader, batches: Batches, report: ImportReport) -> None:
+    line = 0
+    try:
+        if _is_protobuf(file.peek(1)):
+            _read_protobuf(file, batches, report)
+            return
+        for line, value, size, problem in json_stream.items(io.TextIOWrapper(file, "utf-8-sig", "surrogateescape")):
+            for cause in [problem] if problem else _take(value, size, batches, report):
+                report.fail(f"line {line}", cause, line)
+            if not batches.has_had_any and report.failed >= MAX_BAD_LINES_AT_START:
+                report.notes.append(f"Reading stopped at line {line}, since no line so far held a trace. {_FORMS}")
+                return
+    except (OSError, EOFError, zlib.error) as error:
+        report.fail(f"line {line + 1} and on", f"the file is damaged or was cut short ({error}).", line + 1)
+
+
+def _read_protobuf(file: io.BufferedReader, batches: Batches, report: ImportReport) -> None:
+    data = b"".join(iter(lambda: file.read(1 << 20) if file.tell() <= json_stream.MAX_CHARACTERS else b"", b""))
+    try:
+        if len(data) > json_stream.MAX_CHARACTERS:
+            raise InvalidInput(f"a protobuf file can have {json_stream.MAX_CHARACTERS:,} bytes. Export as JSON lines.")
+        batches.add_spans(otlp.read_protobuf(data), len(data))
+    except InvalidInput as error:
+        report.fail("the whole file", error)
+
+
+def _take(value: Any, size: int, batches: Batches, report: ImportReport) -> Iterator[str]:
+    """Yields the cause for each trace in `value` that cannot be used."""
+    listed = value["traces"] if isinstance(value, dict) and "traces" in value else value
+    if isinstance(listed, list):
+        for number, item in enumerate(listed, 1):
+            causes = _take_one(item, size // len(listed), batches, report)
+            yield from (f"trace {number} of its list: {cause}" for cause in causes)
+    else:
+        yield from _take_one(value, size, batches, report)
+
+
+def _take_one(value: Any, size: int, batches: Batches, report: ImportReport) -> list[str]:
+    try:
+        value = _unwrapped(value)
+        if "resourceSpans" in value:
+            batches.add_spans(otlp.read_json(value), size)
+        else:
+            batches.add(read_trace(value, batches.experiment_id, report.left_out), size)
+    except InvalidInput as error:
+        return [str(error)]
+    return []
+
+
+def _unwrapped(value: Any) -> dict[str, Any]:
+    """A row of the DataFrame from `search_traces` holds its trace as JSON text."""
+    if isinstance(value, dict) and "info" not in value:
+        value = value.get("trace", value)
+    if isinstance(value, str):
+        with contextlib.suppress(ValueError, RecursionError):
+            value = loads(value)
+    if isinstance(value, dict) and ("info" in value or "resourceSpans" in value):
+        return value
+    found = f"an object with the fields {list(value)[:8]}" if isinstance(value, dict) else f"{value!r:.60}"
+    raise InvalidInput(f"it is {found}, and no trace. {_FORMS}")

@@ -1,0 +1,94 @@
+"""`import_mlflow`: each kind of record, after those that it refers to."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Literal
+
+from genai_nb import store as stores
+from genai_nb.entities import Experiment
+from genai_nb.exceptions import InvalidInput
+from genai_nb.interop.mlflow_db import datasets, prompts, runs, traces
+from genai_nb.interop.mlflow_db.job import Job, pairs
+from genai_nb.interop.report import ImportReport, check_on_error
+from genai_nb.store import importing_runs, mlflow_file
+from genai_nb.tracking.experiments import path_of
+
+_NO_COUNTERPART = {
+    "scorers": "registered scorers",
+    "label_schemas": "label schemas",
+    "review_queues": "review queues",
+    "issues": "issues",
+    "webhooks": "webhooks",
+    "endpoints": "gateway endpoints",
+    "secrets": "gateway secrets",
+    "guardrails": "guardrails",
+    "mcp_servers": "MCP servers",
+    "skills": "skills",
+}
+
+
+def import_mlflow(
+    db_path: str | os.PathLike[str],
+    *,
+    artifacts: str | os.PathLike[str] | None = None,
+    on_error: Literal["raise", "skip"] = "raise",
+) -> ImportReport:
+    """Copy an MLflow SQLite database into this store: experiments, runs, traces, datasets, prompts and logged models.
+
+        import_mlflow("mlflow.db")
+        compare("eval-v1", "eval-v2")
+
+    The database is only read, and MLflow need not be installed. Experiments keep their names, and the rest their ids.
+    A second import adds what is new there, and undoes no edit made here. The report says what was left out.
+
+    Args:
+        artifacts: The folder of MLflow's artifacts, for traces whose spans are in files. It is needed only if that is
+            neither where the database says, nor `mlruns` or `mlartifacts` beside it.
+        on_error: Once all else is imported, a record that could not be read raises `IncompleteImport`. With "skip"
+            it is only listed in the report.
+    """
+    check_on_error(on_error)
+    store, path = stores.current(), Path(path_of(db_path)).expanduser().resolve()
+    if path.is_dir():
+        raise InvalidInput(
+            f"{path} is a folder. Name MLflow's SQLite file, such as mlflow.db. Traces in a file store (mlruns) "
+            "must first be written out by MLflow, one trace.to_json() to a line, for import_traces."
+        )
+    if path == store.path:
+        raise InvalidInput(f"{path} is the store in use. Call set_tracking_uri with another file, then import this.")
+    roots = [path.parent / "mlruns", path.parent / "mlartifacts"]
+    if artifacts is not None:
+        roots.insert(0, Path(artifacts).expanduser())
+        if not roots[0].is_dir():
+            raise InvalidInput(f"`artifacts` must be a folder, such as mlruns, and {artifacts} is not one.")
+    with mlflow_file.opened(path) as file:
+        job = Job(file, store, ImportReport(str(db_path)))
+        try:
+            _add_experiments(job)
+            prompts.add_all(job)
+            used = datasets.add_all(job)
+            models = runs.add_models(job)
+            run_ids = runs.add_all(job)
+            rows = traces.add_all(job, [*roots, path.parent])
+            runs.add_results(job, run_ids, rows, models, used)
+        finally:
+            store.announce()
+        job.report.left_out.update({what: file.count(table) for table, what in _NO_COUNTERPART.items()})
+    if run_ids or models:
+        job.report.notes.append("The artifact files of runs and models are not copied.")
+    return job.report.finish(on_error)
+
+
+def _add_experiments(job: Job) -> None:
+    for row in job.file.rows("experiments"):
+        key, workspace = str(row["experiment_id"]), row.get("workspace", "default")
+        if row.get("lifecycle_stage") == "deleted":
+            job.report.left_out["deleted experiments, with all that they hold"] += 1
+            continue
+        name = row["name"] if workspace == "default" else f"{workspace}/{row['name']}"
+        tags = pairs(job.file.rows("experiment_tags", experiment_id=key))
+        experiment = Experiment(key, name, row.get("creation_time") or 0, tags)
+        job.experiments[key], is_new = importing_runs.add_experiment(job.store, experiment)
+        job.report.added["experiments"] += is_new

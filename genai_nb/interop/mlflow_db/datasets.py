@@ -1,0 +1,68 @@
+"""MLflow's evaluation datasets. It keeps only the latest state of each."""
+
+from __future__ import annotations
+
+from genai_nb.entities.encoding import clean_strings, clean_text, dumps, fingerprint, snapshot
+from genai_nb.exceptions import InvalidInput
+from genai_nb.interop.mlflow_db.job import Job, decoded, pairs
+from genai_nb.store import importing_datasets
+from genai_nb.store.dataset_records import State
+from genai_nb.store.importing_datasets import Added, Given
+from genai_nb.store.mlflow_file import Row
+
+Datasets = dict[tuple[str, str], Added]
+"""By id and MLflow's digest of the records, which is how a run names the state that it used."""
+
+
+def add_all(job: Job) -> Datasets:
+    found: Datasets = {}
+    for row in job.file.rows("evaluation_datasets"):
+        with job.reading(f"dataset {row['name']}"):
+            given = _given(job, row)
+            added = importing_datasets.add_dataset(job.store, given, "Imported from MLflow")
+            job.report.added.update(datasets=added.is_new, records=added.new_records)
+            if added.is_new and added.info.name != given.name:
+                job.report.notes.append(
+                    f"The dataset {given.name!r} is {added.info.name!r} here, as its name was taken."
+                )
+            if added.record_ids:
+                found[given.dataset_id, row["digest"]] = added
+    return found
+
+
+def _given(job: Job, row: Row) -> Given:
+    dataset_id, records = row["dataset_id"], []
+    for record in job.file.rows("evaluation_dataset_records", dataset_id=dataset_id):
+        with job.reading(f"record {record['dataset_record_id']}"):
+            records.append(_state(record))
+    twins = len(records) - len({state.inputs_hash for state in records})
+    job.report.left_out["dataset records whose inputs equal another's once masked"] += twins
+    links = job.file.rows("entity_associations", source_type="evaluation_dataset", source_id=dataset_id)
+    homes = [job.experiments.get(link["destination_id"]) for link in links if link["destination_type"] == "experiment"]
+    return Given(
+        dataset_id,
+        clean_text(row["name"]),
+        pairs(job.file.rows("evaluation_dataset_tags", dataset_id=dataset_id)),
+        [home for home in homes if home],
+        row.get("created_time") or 0,
+        clean_text(row.get("last_updated_by") or "MLflow"),
+        records,
+    )
+
+
+def _state(row: Row) -> State:
+    inputs, outputs = decoded(row["inputs"]), decoded(row.get("outputs")) or {}
+    expectations, source = decoded(row.get("expectations")) or {}, decoded(row.get("source")) or {}
+    if not isinstance(inputs, dict) or not isinstance(expectations, dict):
+        raise InvalidInput("its inputs and its expectations must be objects.")
+    outputs = outputs.get("mlflow_wrapped", outputs)
+    origin = {"source_type": source.get("source_type") or "UNSPECIFIED", "source_data": source.get("source_data") or {}}
+    return State(
+        fingerprint(text := snapshot(inputs)),
+        text,
+        snapshot(None if outputs == {} else outputs),  # MLflow's way to say that there are none
+        snapshot({name: value for name, value in expectations.items() if value is not None}),
+        dumps(clean_strings(decoded(row.get("tags")) or {})),
+        snapshot(origin),
+        row.get("created_time") or 0,
+    )

@@ -1,0 +1,146 @@
+"""MLflow's runs and logged models, and the evaluations among the runs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from genai_nb.entities import Run, RunData, RunInfo, keys
+from genai_nb.entities.encoding import clean_text
+from genai_nb.entities.model import LoggedModel
+from genai_nb.entities.prompt import read_links
+from genai_nb.interop.mlflow_db.datasets import Datasets
+from genai_nb.interop.mlflow_db.job import Job, decoded, grouped, pairs
+from genai_nb.store import evaluations, importing_evaluations, importing_runs
+from genai_nb.store.importing_datasets import Added
+from genai_nb.store.importing_runs import Point
+from genai_nb.store.mlflow_file import Row
+
+_ENDED = ("FINISHED", "FAILED", "KILLED")
+_APP = "mlflow.genaiEvaluate.agent.function"
+_AGGREGATIONS = ("mean", "min", "max", "median", "variance", "p90")
+
+Runs = Mapping[str, Run]
+Models = Mapping[str, LoggedModel]
+
+
+def add_models(job: Job) -> Models:
+    found = {}
+    for row in sorted(job.file.rows("logged_models"), key=lambda row: row["creation_timestamp_ms"]):
+        model_id, home = row["model_id"], job.experiments.get(str(row["experiment_id"]))
+        if row.get("lifecycle_stage") == "deleted":
+            job.report.left_out["deleted logged models"] += 1
+        elif home:
+            tags = pairs(job.file.rows("logged_model_tags", model_id=model_id), "tag_key", "tag_value")
+            model = found[model_id] = LoggedModel(
+                model_id,
+                clean_text(row["name"]),
+                home,
+                model_type=row["model_type"],
+                source_run_id=row["source_run_id"],
+                creation_timestamp=row["creation_timestamp_ms"],
+                last_updated_timestamp=row["last_updated_timestamp_ms"],
+                params=pairs(job.file.rows("logged_model_params", model_id=model_id), "param_key", "param_value"),
+                tags=job.relink(tags, job.file.rows("entity_associations", source_type="model", source_id=model_id)),
+            )
+            job.report.added["app versions"] += importing_runs.add_model(job.store, model)
+    return found
+
+
+def add_all(job: Job) -> Runs:
+    """Oldest first, since of two runs with one name the one stored later is meant."""
+    found, unfinished = {}, 0
+    for row in sorted(job.file.rows("runs"), key=lambda row: row["start_time"] or 0):
+        run_id, home = row["run_uuid"], job.experiments.get(str(row["experiment_id"]))
+        if home:
+            links = job.file.rows("entity_associations", source_type="run", source_id=run_id)
+            tags = job.relink(pairs(job.file.rows("tags", run_uuid=run_id)), links)
+            name = clean_text(row["name"] or tags.get(keys.RUN_NAME) or run_id[:8])
+            status = row["status"] if row["status"] in _ENDED else "KILLED"
+            unfinished += status != row["status"]
+            info = RunInfo(run_id, name, home, status, row["start_time"] or 0, row["end_time"], row["lifecycle_stage"])
+            found[run_id] = Run(info, RunData({}, pairs(job.file.rows("params", run_uuid=run_id)), tags))
+            job.report.added["runs"] += importing_runs.add_run(job.store, found[run_id])
+    if unfinished:
+        job.report.notes.append(
+            f"Runs that had not ended ({unfinished:,}) read as KILLED, until imported after they end."
+        )
+    return found
+
+
+def add_results(job: Job, runs: Runs, evaluated: Mapping[str, list[str]], models: Models, datasets: Datasets) -> None:
+    """Each run's rows, scores and metrics, once its traces are stored."""
+    inputs = job.file.rows("inputs")
+    models_of = grouped((row for row in inputs if row["destination_type"] == "MODEL_INPUT"), "source_id")
+    datasets_of = grouped((row for row in inputs if row["source_type"] == "DATASET"), "destination_id")
+    for run_id, run in runs.items():
+        points = [
+            Point(row["key"], row["step"], None if row["is_nan"] else row["value"], row["timestamp"])
+            for row in job.file.rows("metrics", run_uuid=run_id)
+        ]
+        links = job.file.rows("entity_associations", destination_type="run", destination_id=run_id, source_type="trace")
+        linked = [link["source_id"] for link in links]
+        derived: Mapping[str, float] = {}
+        if run_id in evaluated or run.data.tags.get(keys.RUN_TYPE) == keys.EVALUATION_RUN:
+            model = next(filter(None, (models.get(row["destination_id"]) for row in models_of.get(run_id, ()))), None)
+            dataset = _dataset(job, datasets_of.get(run_id, ()), datasets)
+            was_known = evaluations.find(job.store, run_id)
+            derived = importing_evaluations.add_evaluation(
+                job.store,
+                run_id,
+                [*evaluated.get(run_id, ()), *linked],
+                _details(run, model, dataset),
+                _aggregations(points),
+                dataset.record_ids if dataset else {},
+            )
+            job.report.added["evaluations"] += bool(not was_known and evaluations.find(job.store, run_id))
+        else:
+            importing_runs.link_traces(job.store, run_id, linked)
+        importing_runs.add_metrics(job.store, run_id, points, derived)
+    for model_id in models:
+        logged = [
+            (
+                row["run_id"],
+                Point(row["metric_name"], row["metric_step"], row["metric_value"], row["metric_timestamp_ms"]),
+            )
+            for row in job.file.rows("logged_model_metrics", model_id=model_id)
+        ]
+        importing_runs.add_model_metrics(job.store, model_id, logged)
+
+
+def _dataset(job: Job, inputs: Sequence[Row], datasets: Datasets) -> Added | None:
+    """The dataset that a run evaluated, if the records that it had then are the ones that were imported."""
+    for row in job.file.rows("datasets", dataset_uuid=[row["source_id"] for row in inputs]):
+        if row["dataset_source_type"] == "mlflow_evaluation_dataset":
+            with job.reading(f"the link to the dataset {row['name']}"):
+                if found := datasets.get((decoded(row["dataset_source"])["dataset_id"], row["digest"])):
+                    return found
+                job.report.left_out["links from runs to datasets that have changed since"] += 1
+    return None
+
+
+def _details(run: Run, model: LoggedModel | None, dataset: Added | None) -> dict[str, Any]:
+    info, tags = run.info, run.data.tags
+    details: dict[str, Any] = {
+        "app": tags.get(_APP),
+        "model_id": model and model.model_id,
+        "model_name": model and model.label,
+        "model_params": model.params if model else {},
+        "model_source": {key: model.tags[key] for key in keys.GIT_STATE if model.tags.get(key)} if model else {},
+        "prompts": [{"name": name, "version": n} for name, n in sorted(read_links(tags.get(keys.LINKED_PROMPTS)))],
+        "seconds": max((info.end_time or 0) - info.start_time, 0) / 1000,
+    }
+    if dataset:
+        used = dataset.info
+        details["dataset"] = {"name": used.name, "dataset_id": used.dataset_id, "version": used.version}
+    return details
+
+
+def _aggregations(points: Sequence[Point]) -> dict[str, list[str]]:
+    """By score name, as the keys of the run's metrics tell."""
+    found: dict[str, list[str]] = {}
+    for key in dict.fromkeys(point.key for point in points):
+        name, _, how = key.rpartition("/")
+        if how in _AGGREGATIONS:
+            found.setdefault(name, []).append(how)
+    return found

@@ -1,0 +1,139 @@
+"""MLflow's traces, from its tables and, where their spans are not in those, from its artifact files."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from genai_nb.entities import Trace, keys
+from genai_nb.entities.encoding import dumps, loads
+from genai_nb.exceptions import InvalidInput
+from genai_nb.interop.batches import Batches
+from genai_nb.interop.mlflow_db.job import Job, decoded, grouped
+from genai_nb.interop.mlflow_json import read_trace
+from genai_nb.store.mlflow_file import Row
+
+PAGE = 200
+_LOCATION, _SPANS_AT, _EVALUATED = "mlflow.artifactLocation", "mlflow.trace.spansLocation", "mlflow.eval.requestId"
+_OWNERS = {
+    "trace_tags": "request_id",
+    "trace_request_metadata": "request_id",
+    "assessments": "trace_id",
+}
+_TOTALS = {
+    keys.TRACE_USAGE: (
+        *("input_tokens", "output_tokens", "total_tokens"),
+        *("cache_read_input_tokens", "cache_creation_input_tokens", "cache_creation_input_tokens_above_1hr"),
+    ),
+    keys.TRACE_COST: ("input_cost", "output_cost", "total_cost"),
+}
+
+
+def add_all(job: Job, roots: Sequence[Path]) -> dict[str, list[str]]:
+    """Returns, by run id, the traces that the run evaluated."""
+    evaluated: dict[str, list[str]] = defaultdict(list)
+    batches = Batches(job.store, job.report)
+    for page in job.file.pages("trace_info", PAGE):
+        rows = [row for row in page if str(row["experiment_id"]) in job.experiments]
+        ids = [row["request_id"] for row in rows]
+        parts = {table: grouped(job.file.rows(table, **{by: ids}), by) for table, by in _OWNERS.items()}
+        links = grouped(job.file.rows("entity_associations", source_type="trace", source_id=ids), "source_id")
+        for row, trace_id in zip(rows, ids, strict=True):
+            trace = None
+            with job.reading(f"trace {trace_id}"):
+                info = _info(row, *(parts[table].get(trace_id, []) for table in _OWNERS))
+                info["tags"] = job.relink(info["tags"], links.get(trace_id, ()))
+                spans, size = _spans(job, row, info["tags"], roots)
+                if spans is not None:
+                    home = job.experiments[str(row["experiment_id"])]
+                    trace = read_trace({"info": info, "data": {"spans": spans}}, home, job.report.left_out)
+            if trace:
+                batches.add(trace, size)
+                for run_id in _evaluating_runs(trace):
+                    evaluated[run_id].append(trace.trace_id)
+    batches.flush()
+    return evaluated
+
+
+def _evaluating_runs(trace: Trace) -> set[str]:
+    scored = [a.run_id for a in trace.info.assessments if a.kind == "feedback" and a.source.source_type != "HUMAN"]
+    recorded = trace.info.trace_metadata.get(keys.SOURCE_RUN) if _EVALUATED in trace.info.tags else None
+    return {run_id for run_id in (*scored, recorded) if isinstance(run_id, str)}
+
+
+def _info(row: Row, tag_rows: list[Row], metadata_rows: list[Row], assessments: list[Row]) -> dict[str, Any]:
+    """Later releases moved the name, the session and the totals from those rows to columns of the trace's own."""
+    tags, metadata = ({pair["key"]: pair["value"] or "" for pair in rows} for rows in (tag_rows, metadata_rows))
+    if row.get("trace_name") is not None:
+        tags[keys.TRACE_NAME] = row["trace_name"]
+    if row.get("session_id") is not None:
+        metadata[keys.SESSION] = row["session_id"]
+    for key, columns in _TOTALS.items():
+        if amounts := {name: row[name] for name in columns if row.get(name) is not None}:
+            metadata[key] = dumps(amounts)
+    return {
+        "trace_id": row["request_id"],
+        "request_time": row["timestamp_ms"],
+        "execution_duration_ms": row["execution_time_ms"],
+        "state": row["status"],
+        "tags": tags,
+        "trace_metadata": metadata,
+        "assessments": [_assessment(item) for item in sorted(assessments, key=lambda item: item["created_timestamp"])],
+    } | {name: row.get(name) for name in ("client_request_id", "request_preview", "response_preview")}
+
+
+def _assessment(row: Row) -> dict[str, Any]:
+    metadata = decoded(row["assessment_metadata"]) or {}
+    return {
+        "assessment_name": row["name"],
+        row["assessment_type"]: {"value": decoded(row["value"]), "error": decoded(row["error"])},
+        "source": {"source_type": row["source_type"], "source_id": row["source_id"]},
+        "create_time": row["created_timestamp"],
+        "last_update_time": row["last_updated_timestamp"],
+        "valid": bool(row["valid"]),
+        "metadata": ({keys.ASSESSMENT_RUN: row["run_id"]} if row.get("run_id") else {}) | metadata,
+    } | {name: row[name] for name in ("assessment_id", "span_id", "rationale", "overrides")}
+
+
+def _spans(job: Job, row: Row, tags: dict[str, str], roots: Sequence[Path]) -> tuple[list[Any] | None, int]:
+    """The spans and about their size; None for a trace that is left out."""
+    trace_id = row["request_id"]
+    if tags.get(_SPANS_AT) == "ARCHIVE_REPO":
+        job.report.left_out["traces that MLflow has archived"] += 1
+        return None, 0
+    texts = [span["content"] for span in job.file.rows("spans", trace_id=trace_id)]
+    location = tags.get(_LOCATION, "")
+    if not texts or tags.get(_SPANS_AT) == "ARTIFACT_REPO":
+        tail = Path(str(row["experiment_id"]), "traces", trace_id, "artifacts")
+        if data := _artifact([*(root / tail for root in roots), *_folders(location, roots)]):
+            return loads(data)["spans"], len(data)
+    if texts:
+        return [loads(text) for text in texts], sum(map(len, texts))
+    if row["status"] == "IN_PROGRESS":
+        job.report.left_out["traces that had not ended, and have no spans yet"] += 1
+        return None, 0
+    raise InvalidInput(
+        f"its spans are not in the database, nor in {location or 'its artifacts'}/traces.json. "
+        "Give `artifacts` the folder with a copy of MLflow's artifacts."
+    )
+
+
+def _folders(location: str, roots: Sequence[Path]) -> list[Path]:
+    """Where on this machine an artifact location may be. One on a server is never fetched."""
+    address = urlsplit(location)
+    if address.scheme == "mlflow-artifacts":
+        return [root / address.path.lstrip("/") for root in roots]
+    if address.scheme == "file":
+        return [Path(url2pathname(address.path))]
+    return [root / location for root in roots] if location and len(address.scheme) < 2 else []
+
+
+def _artifact(folders: Sequence[Path]) -> str | None:
+    try:
+        return next((file.read_text("utf-8") for f in folders if (file := f / "traces.json").is_file()), None)
+    except OSError as error:
+        raise InvalidInput(f"cannot read {error.filename}: {error.strerror}.") from None

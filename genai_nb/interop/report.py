@@ -1,0 +1,101 @@
+"""What an import added, and what it did not."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from genai_nb.entities.content import shorten
+from genai_nb.entities.encoding import clean_text
+from genai_nb.exceptions import InvalidInput
+from genai_nb.store import importing
+
+MAX_PROBLEMS = 1000
+_SHOWN = 10
+_KINDS = (
+    *("experiments", "runs", "evaluations", "traces", "spans", "assessments"),
+    *("datasets", "records", "prompts", "prompt versions", "app versions"),
+)
+_LEFT_OUT = {
+    importing.CHANGED: "later versions of assessments that are stored already",
+    importing.OUTDATED: "expectations older than the one that is stored",
+}
+
+
+class Problem(NamedTuple):
+    """Something that could not be read."""
+
+    where: str
+    """Such as "line 7", or "trace tr-..." in a database."""
+    cause: str
+    line: int | None = None
+
+
+@dataclass(repr=False)
+class ImportReport:
+    """What one import did. Printing it gives the whole account."""
+
+    source: str
+    added: Counter[str] = field(default_factory=Counter)
+    """By kind, such as "traces", "spans", "assessments" and "runs". A kind of which nothing was added counts 0."""
+    known: int = 0
+    """Traces that the store already had."""
+    problems: list[Problem] = field(default_factory=list)
+    """The first 1,000 lines or records that could not be read."""
+    failed: int = 0
+    """How many of those there were in all."""
+    left_out: Counter[str] = field(default_factory=Counter)
+    """What was read but not taken, by what it is."""
+    notes: list[str] = field(default_factory=list)
+    """What was changed on the way in, such as a name that was taken."""
+
+    def __repr__(self) -> str:
+        added = ", ".join(counted(self.added[kind], kind) for kind in _KINDS if self.added[kind])
+        lines = [f"Imported {added or 'nothing'} from {self.source}."]
+        if self.known:
+            lines.append(f"Already in the store: {counted(self.known, 'traces')}.")
+        lines += self.notes
+        if left_out := +self.left_out:
+            lines += ["Left out:", *(f"  {what}: {count:,}" for what, count in left_out.items())]
+        if self.failed:
+            lines += [f"Not imported ({self.failed:,}):", *(f"  {p.where}: {p.cause}" for p in self.problems[:_SHOWN])]
+            lines += [f"  and {self.failed - _SHOWN:,} more"] * (self.failed > _SHOWN)
+        return "\n".join(lines)
+
+    def fail(self, where: str, cause: object, line: int | None = None) -> None:
+        self.failed += 1
+        if len(self.problems) < MAX_PROBLEMS:
+            self.problems.append(Problem(where, shorten(clean_text(cause), 500), line))
+
+    def count(self, stored: Counter[str]) -> None:
+        """Take in what `store.importing.add_traces` returned."""
+        self.known += stored[importing.KNOWN]
+        self.added.update({kind: stored[kind] for kind in _KINDS if stored[kind]})
+        self.left_out.update({what: stored[key] for key, what in _LEFT_OUT.items() if stored[key]})
+
+    def finish(self, on_error: str) -> ImportReport:
+        self.added, self.left_out = +self.added, +self.left_out
+        if self.failed and on_error == "raise":
+            raise IncompleteImport(self)
+        return self
+
+
+class IncompleteImport(InvalidInput):
+    """Part of the source could not be read. The rest is in the store, as `report` tells."""
+
+    def __init__(self, report: ImportReport) -> None:
+        super().__init__(f"{report!r}\nMend these and import again, which adds nothing twice, or pass on_error='skip'.")
+        self.report = report
+
+    def __reduce__(self) -> tuple[type[IncompleteImport], tuple[ImportReport]]:
+        return type(self), (self.report,)
+
+
+def check_on_error(on_error: object) -> None:
+    if on_error not in ("raise", "skip"):
+        raise InvalidInput(f"`on_error` must be 'raise' or 'skip', not {on_error!r}.")
+
+
+def counted(count: int, plural: str) -> str:
+    return f"{count:,} {plural[:-1] if count == 1 else plural}"
