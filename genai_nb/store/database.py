@@ -1,38 +1,30 @@
-"""One connection to one file, with transactions and a queue of batched writes."""
+"""A store: transactions on one file, and a queue of batched writes."""
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import logging
+import math
 import os
 import sqlite3
-import sys
-import threading
 import time
 import weakref
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import Any
 
 from genai_nb.exceptions import StoreError
-from genai_nb.runtime.threads import start_detached
-from genai_nb.store.opening import connect
+from genai_nb.store.connection import Connection, Transaction
+from genai_nb.store.file import File
+from genai_nb.store.queueing import Queue
+from genai_nb.store.queueing import Write as Write
 
-BATCH_SECONDS = 0.1
-MAX_QUEUED = 20_000
+SYNC_GAP = 0.1
+"""An edit that comes sooner than this after the last sync is a program's, and is synced with those around it."""
 
 _log = logging.getLogger("genai_nb")
 _stores: weakref.WeakSet[Store] = weakref.WeakSet()
-
-
-class Write(Protocol):
-    """Something waiting to be stored. All those of one class are written together, classes by rising `order`."""
-
-    order: ClassVar[int]
-
-    @staticmethod
-    def apply(db: sqlite3.Connection, batch: Sequence[Any]) -> None: ...
 
 
 class Store:
@@ -40,60 +32,69 @@ class Store:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.failure: StoreError | None = None
-        """Why queued writes are not reaching the file, until they do again."""
         self.memo: dict[Any, Any] = {}
         """What this process remembers about the file: the active experiment, scorers' functions, loaded columns."""
         self._subscribers: list[Callable[[], object]] = []
+        self._file = File(path)
+        self._synced_at = -math.inf
         self._start_afresh()
         _stores.add(self)
 
     def __repr__(self) -> str:
         return f"Store({str(self.path)!r})"
 
-    @contextlib.contextmanager
-    def read(self, *, flush: bool = True) -> Iterator[sqlite3.Connection]:
-        """A consistent view of the file that includes this process's queued writes, unless `flush` is False."""
-        with self._lock:
-            if flush:
-                self._drain()
-            with self._transaction("BEGIN") as db:
-                yield db
+    @property
+    def failure(self) -> StoreError | None:
+        """Why queued writes are not reaching the file, until they do again."""
+        return self._queue.failure
 
-    @contextlib.contextmanager
-    def write(self) -> Iterator[sqlite3.Connection]:
+    def read(self, *, flush: bool = True) -> Transaction:
+        """A consistent view of the file that includes this process's queued writes.
+
+        `flush=False` is for the quick look-ups of a running app, which wait for no other thread's work.
+        """
+        if not self._main.is_inside() and (not flush or self._aside.is_inside()):
+            return self._aside.transaction(write=False)
+        self._drain()
+        return self._main.transaction(write=False)
+
+    def write(self) -> Transaction:
         """One transaction, committed at the end of the block. No user code or model call belongs inside."""
-        with self._lock:
-            self._drain()
-            with self._transaction("BEGIN IMMEDIATE") as db:
-                yield db
+        self._drain()
+        return self._main.transaction(write=True)
 
     @contextlib.contextmanager
     def edit(self) -> Iterator[sqlite3.Connection]:
-        """A `write` that open views should hear of."""
+        """A `write` that is synced to disk, and that open views should hear of."""
         with self.write() as db:
             yield db
-        self.announce()
+            self.announce()
 
     def enqueue(self, write: Write) -> None:
         """Store `write` within a tenth of a second, and before any later read. This never raises."""
-        if len(self._queue) >= MAX_QUEUED and not self.failure:
-            self._drain()  # the caller outruns the disk, so it waits rather than piling up memory
-        if not self.failure or len(self._queue) < MAX_QUEUED:
-            self._queue.append(write)
-        if not self._writer_due:  # even for a write that was dropped, or nothing would notice that the disk is back
-            self._start_writer()
+        self._queue.put(write)
 
     def flush(self) -> None:
         """Write what is queued, or raise `StoreError`."""
-        self._drain()
-        if self.failure:
-            raise self.failure
+        if self._main.is_inside():
+            raise RuntimeError("Queued writes cannot be flushed inside a transaction. Call their `apply` instead.")
+        self._queue.drain()
+        if failure := self.failure:
+            raise type(failure)(str(failure))
+
+    def sync(self) -> None:
+        """Make all that this process has committed safe from a power cut. It costs nothing if that is so already."""
+        self._file.sync()
+        self._synced_at = time.monotonic()
 
     def version(self) -> tuple[int, int, int]:
         """A value that differs after any change to the file, by this process or another."""
         with self.read() as db:
-            return id(db), db.total_changes, db.execute("PRAGMA data_version").fetchone()[0]
+            return self._main.openings, db.total_changes, db.execute("PRAGMA data_version").fetchone()[0]
+
+    def is_lost(self) -> bool:
+        """Whether its file was deleted or replaced while open. Such a store refuses all further use."""
+        return self._file.is_lost()
 
     def subscribe(self, callback: Callable[[], object]) -> Callable[[], None]:
         """Call `callback` after each edit that this process commits. Returns the function that ends this."""
@@ -101,126 +102,43 @@ class Store:
         return lambda: self._subscribers.remove(callback)
 
     def announce(self) -> None:
+        """Treat what was just written, or what the open transaction writes, as an `edit`."""
+        self._main.afterwards(self._edited)
+
+    def close(self) -> None:
+        """Write what is queued and release the file. The next use opens it again."""
+        self._drain()
+        with self._main.lock, self._aside.lock:
+            self._aside.close()
+            self._main.close()
+            self._file.forget()
+
+    def _start_afresh(self, *, forked: bool = False) -> None:
+        self._main, self._aside = Connection(self._file), Connection(self._file)
+        self._queue = Queue(self._main, forked=forked)
+
+    def _drain(self) -> None:
+        self._queue.drain(0 if self.failure else math.inf)
+
+    def _edited(self) -> None:
+        if time.monotonic() - self._synced_at >= SYNC_GAP:
+            self.sync()
+        elif self._file.unsynced:
+            self._queue.sync_soon()
         for callback in list(self._subscribers):
             try:
                 callback()
             except Exception:  # the edit is committed, and must not look as if it had failed
                 _log.exception("A view could not refresh.")
 
-    def close(self) -> None:
-        """Write what is queued and release the file. The next use opens it again."""
-        with self._lock:
-            self._drain()
-            self._disconnect()
 
-    def _start_afresh(self, *, forked: bool = False) -> None:
-        self._db: sqlite3.Connection | None = None
-        self._lock = threading.RLock()
-        self._queue: deque[Write] = deque()
-        self._writer_due = False
-        self._forked = forked
-
-    def _disconnect(self) -> None:
-        if self._db is not None:
-            self._db.close()
-            self._db = None
-
-    @contextlib.contextmanager
-    def _transaction(self, begin: str) -> Iterator[sqlite3.Connection]:
-        try:
-            db = self._db = self._db or connect(self.path)
-            if db.in_transaction:
-                yield db
-                return
-            try:
-                db.execute(begin)
-                yield db
-                db.commit()
-            finally:
-                if db.in_transaction:
-                    db.rollback()
-        except (sqlite3.DatabaseError, OSError) as error:
-            if isinstance(error, sqlite3.IntegrityError | sqlite3.ProgrammingError | sqlite3.DataError):
-                raise
-            raise StoreError(f"Cannot use the store {self.path}: {error}") from error
-
-    def _start_writer(self) -> None:
-        # A pool's worker is killed without notice, and a process that is exiting joins no new thread.
-        # Another thread may be halfway through importing the module; in a worker it is whole.
-        parent_process = getattr(sys.modules.get("multiprocessing"), "parent_process", None)
-        is_worker = self._forked or (parent_process is not None and parent_process() is not None)
-        if is_worker or not threading.main_thread().is_alive():
-            self._drain()
-            return
-        self._writer_due = True
-        # Not a daemon, so Python waits for it on the way out; it lasts only while there is something to write.
-        writer = threading.Thread(target=self._write_while_busy, name="genai_nb-writer", daemon=False)
-        try:
-            start_detached(writer)
-        except RuntimeError:
-            self._writer_due = False
-            self._drain()
-
-    def _write_while_busy(self) -> None:
-        while True:
-            time.sleep(BATCH_SECONDS)
-            self._drain()
-            if self.failure:
-                time.sleep(5 * BATCH_SECONDS)
-            self._writer_due = False
-            if not self._queue or self.failure or self._writer_due:
-                return
-            self._writer_due = True
-
-    def _drain(self) -> None:
-        with self._lock:
-            if not self._queue or (self._db is not None and self._db.in_transaction):
-                return
-            batch = [self._queue.popleft() for _ in range(len(self._queue))]
-            try:
-                self._commit(batch)
-            except BaseException as error:
-                self._queue.extendleft(reversed(batch))
-                if not isinstance(error, StoreError):
-                    raise
-                if self.failure is None:
-                    _log.warning("Traces are not being stored. %s", error)
-                self.failure = error
-            else:
-                self.failure = None
-
-    def _commit(self, batch: list[Write]) -> None:
-        """Write `batch`, emptying it as it goes. A record that cannot be written is set apart and costs no other."""
-        groups: dict[type[Write], list[Write]] = {}
-        for write in batch:
-            groups.setdefault(type(write), []).append(write)
-        try:
-            with self._transaction("BEGIN IMMEDIATE") as db:
-                for kind in sorted(groups, key=lambda kind: kind.order):
-                    kind.apply(db, groups[kind])
-                _commit_once(db, batch)
-        except StoreError:
-            raise
-        except Exception as error:
-            if len(batch) == 1:
-                _log.warning("One record could not be stored: %r", error)
-            else:
-                half = len(batch) // 2
-                self._commit(batch[:half])
-                del batch[:half]
-                self._commit(batch)
-            batch.clear()
-
-
-def _commit_once(db: sqlite3.Connection, batch: list[Write]) -> None:
-    """An interrupt that comes during a commit is raised just after it, and must not get the batch written again."""
-    try:
-        db.commit()
-        batch.clear()
-    except KeyboardInterrupt:
-        if not db.in_transaction:
-            batch.clear()
-        raise
+@atexit.register
+def _last_try() -> None:
+    """The disk may have come back since the last write, and a lost file's log must not be left for the next file."""
+    for store in list(_stores):
+        with contextlib.suppress(OSError):
+            if store.failure or store.is_lost():
+                store.close()
 
 
 # SQLite's locks do not survive a fork, so no connection is open across one.
@@ -229,18 +147,23 @@ _forking: list[Store] = []
 
 def _before_fork() -> None:
     for store in list(_stores):
-        store._lock.acquire()
-        store._disconnect()
+        store._main.lock.acquire()
+        store._aside.lock.acquire()
         _forking.append(store)
+        store._aside.close()
+        store._main.close()
 
 
 def _after_fork(*, in_child: bool) -> None:
     while _forking:
         store = _forking.pop()
         if in_child:
+            openings = store._main.openings
             store._start_afresh(forked=True)
+            store._main.openings = openings
         else:
-            store._lock.release()
+            store._aside.lock.release()
+            store._main.lock.release()
 
 
 if hasattr(os, "register_at_fork"):

@@ -2,29 +2,29 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
-import os
-import platform
 import sqlite3
 from collections.abc import Mapping, Sequence
 
 from genai_nb.entities import Run, RunData, RunInfo, keys
-from genai_nb.entities.encoding import dumps, loads
+from genai_nb.entities.encoding import dumps
 from genai_nb.entities.ids import new_id, now_ms
 from genai_nb.exceptions import InvalidInput, NotFound, StoreError
-from genai_nb.store import summaries
+from genai_nb.store import claims, summaries
 from genai_nb.store.database import Store
 from genai_nb.store.sql import IN_LIST, insert_many, scalar
+
+_dead_owners: set[str] = set()
+"""Those whose runs could not be marked as interrupted, in a store that cannot be written."""
 
 
 def create(store: Store, experiment_id: str, name: str, tags: Mapping[str, str]) -> str:
     """Start a run, and return its id."""
-    run_id, owner = new_id(), _this_process()
+    run_id = new_id()
     with store.write() as db:
         db.execute(
             "INSERT INTO runs (run_id, experiment, name, status, start_ms, owner) VALUES (?, ?, ?, 'RUNNING', ?, ?)",
-            (run_id, int(experiment_id), name, now_ms(), owner),
+            (run_id, int(experiment_id), name, now_ms(), claims.take(store, run_id)),
         )
         _write_tags(db, require_key(db, run_id), {**tags, keys.RUN_NAME: name})
     return run_id
@@ -53,11 +53,10 @@ def info(store: Store, run_id: str) -> RunInfo:
 
 
 def is_running_elsewhere(store: Store, run_id: str) -> bool:
-    """Whether another process on this machine is at work on it. One on another machine cannot be asked."""
-    _mark_abandoned(store)
+    """Whether another process is at work on it."""
     with store.read() as db:
         owner = scalar(db, "SELECT owner FROM runs WHERE run_id = ? AND status = 'RUNNING'", run_id)
-    return owner is not None and loads(owner)[0] == platform.node() and loads(owner)[1] != os.getpid()
+        return owner is not None and not claims.is_mine(store, owner) and claims.is_alive(store, owner)
 
 
 def catch_up(store: Store, run: int | None = None) -> None:
@@ -69,15 +68,13 @@ def catch_up(store: Store, run: int | None = None) -> None:
 def load(db: sqlite3.Connection, wanted: Sequence[int]) -> list[Run]:
     """The runs with these keys, in this order."""
     listed = [dumps(wanted)]
-    runs = {
-        key: Run(
-            RunInfo(run_id, name, str(experiment), status, start, end, "deleted" if deleted else "active"), RunData()
-        )
-        for key, run_id, name, experiment, deleted, status, start, end in db.execute(
-            f"SELECT id, run_id, name, experiment, deleted, status, start_ms, end_ms FROM runs WHERE id {IN_LIST}",
-            listed,
-        )
-    }
+    runs = {}
+    for key, run_id, name, experiment, deleted, status, start, end, owner in db.execute(
+        f"SELECT id, run_id, name, experiment, deleted, status, start_ms, end_ms, owner FROM runs WHERE id {IN_LIST}",
+        listed,
+    ):
+        status, stage = "KILLED" if owner in _dead_owners else status, "deleted" if deleted else "active"
+        runs[key] = Run(RunInfo(run_id, name, str(experiment), status, start, end, stage), RunData())
     for key, kind, name, value in db.execute(f"SELECT * FROM run_fields WHERE run {IN_LIST}", listed):
         data = runs[key].data
         if kind in ("tag", "param"):
@@ -88,10 +85,20 @@ def load(db: sqlite3.Connection, wanted: Sequence[int]) -> list[Run]:
 
 
 def set_status(store: Store, run_id: str, status: str) -> None:
-    end, owner = (None, _this_process()) if status == "RUNNING" else (now_ms(), None)
-    with store.write() as db:
-        sql = "UPDATE runs SET status = ?, end_ms = ?, owner = ? WHERE id = ?"
-        db.execute(sql, (status, end, owner, require_key(db, run_id)))
+    """A run whose end cannot be written reads as interrupted."""
+    try:
+        with store.write() as db:
+            key = require_key(db, run_id)
+            end, owner = (None, claims.take(store, run_id)) if status == "RUNNING" else (now_ms(), None)
+            db.execute("UPDATE runs SET status = ?, end_ms = ?, owner = ? WHERE id = ?", (status, end, owner, key))
+    finally:
+        if status != "RUNNING":
+            abandon(store, run_id)
+
+
+def abandon(store: Store, run_id: str) -> None:
+    """Stop work on a run, without writing to the file. If it is still marked as running, it reads as interrupted."""
+    claims.release(store, run_id)
 
 
 def set_deleted(store: Store, run_id: str, deleted: bool) -> None:
@@ -138,28 +145,15 @@ def _write_tags(db: sqlite3.Connection, run: int, tags: Mapping[str, str | None]
         db.execute("UPDATE runs SET name = ? WHERE id = ?", (name, run))
 
 
-def _this_process() -> str:
-    return dumps([platform.node(), os.getpid(), _started_at(os.getpid())])
-
-
-def _started_at(pid: int) -> float | None:
-    """When the process began, which tells it from a later one with the same id. None if it is gone."""
-    import psutil
-
-    with contextlib.suppress(psutil.Error):
-        process = psutil.Process(pid)
-        if process.status() != psutil.STATUS_ZOMBIE:
-            return process.create_time()
-    return None
-
-
 def _mark_abandoned(store: Store) -> None:
-    """A run whose process on this machine has died was interrupted, and is not still running."""
+    """A run whose process has died was interrupted, and is not still running."""
     with store.read() as db:
         running = db.execute("SELECT id, owner FROM runs WHERE status = 'RUNNING' AND owner NOT NULL").fetchall()
-    for key, owner in running:
-        host, pid, started = loads(owner)
-        # The start time is worked out from the clock, which may have been adjusted since.
-        if host == platform.node() and pid != os.getpid() and abs((_started_at(pid) or 0) - (started or 0)) > 60:
-            with contextlib.suppress(StoreError), store.write() as db:
+        dead = {key: owner for key, owner in running if not claims.is_alive(store, owner)}
+    for key, owner in dead.items():
+        try:
+            with store.write() as db:
                 db.execute("UPDATE runs SET status = 'KILLED', owner = NULL WHERE id = ? AND owner = ?", (key, owner))
+            claims.discard(store, owner)
+        except StoreError:
+            _dead_owners.add(owner)

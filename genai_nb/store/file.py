@@ -1,0 +1,79 @@
+"""What a process knows of a store's file, beyond SQLite: that it is still there, is sound, and is on disk."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sqlite3
+from pathlib import Path
+
+from genai_nb.exceptions import StoreError
+from genai_nb.store import mounts, opening
+
+
+class File:
+    """The file behind a store's connections."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.damage: str | None = None
+        """Set once damage has been met. From then on nothing is written."""
+        self.unsynced = False
+        """Whether this process has committed something that a power cut could take back."""
+        self._identity: tuple[int, int] | None = None
+        self._is_local = self._is_checked = self._is_lost = False
+
+    def open(self) -> tuple[sqlite3.Connection, object]:
+        """A connection and, if it is read-only, the `stamp` of the file that it shows."""
+        if self._identity is None:
+            opening.create(self.path)
+            self._is_local = mounts.is_local(self.path)
+        identity, stamp = self._identify(), None if opening.is_writable(self.path) else self.stamp()
+        if stamp:
+            db = opening.connect_read_only(self.path)
+        else:
+            db = opening.connect(self.path, is_local=self._is_local, check=not self._is_checked)
+            self._is_checked = True
+        self._identity = identity
+        return db, stamp
+
+    def stamp(self) -> object:
+        """Changes when the file is written, gets a log, or becomes writable."""
+        stat, has_log = self.path.stat(), opening.beside(self.path, "-wal").exists()
+        return stat.st_mtime_ns, stat.st_size, has_log, opening.is_writable(self.path)
+
+    def is_lost(self) -> bool:
+        """Whether the file that was opened has been deleted or replaced. SQLite would go on writing to it, unseen."""
+        if self._identity is not None and not self._is_lost:
+            try:
+                self._is_lost = self._identify() != self._identity
+            except (FileNotFoundError, NotADirectoryError):
+                self._is_lost = True
+        return self._is_lost
+
+    def loss(self) -> StoreError:
+        return StoreError(
+            f"{self.path} was deleted, moved or replaced while it was open. Restart the kernel, or call "
+            "set_tracking_uri and set_experiment again, to use the file that is there now or to start a new one."
+        )
+
+    def forget(self) -> None:
+        """Take whatever is at the path when it is next opened."""
+        self._identity, self.damage, self._is_checked = None, None, False
+
+    def sync(self) -> None:
+        """Put all commits on disk. They are in the log, or else SQLite has synced them itself."""
+        if not self.unsynced:
+            return
+        self.unsynced = False
+        try:
+            # SQLite holds no lock on the log, so closing it here releases none.
+            with contextlib.suppress(FileNotFoundError), opening.beside(self.path, "-wal").open("r+b") as log:
+                os.fsync(log.fileno())
+        except OSError as error:
+            self.unsynced = True
+            raise opening.explain(self.path, error) from error
+
+    def _identify(self) -> tuple[int, int]:
+        stat = self.path.stat()
+        return (stat.st_dev, stat.st_ino) if self._is_local else (0, 0)  # some mounts make up new numbers as they go
