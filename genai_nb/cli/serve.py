@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from typing import Annotated, Any
+from urllib.parse import unquote
 
 import typer
 
@@ -10,7 +11,9 @@ from genai_nb.exceptions import InvalidInput
 
 
 def serve(
-    experiment: Annotated[str | None, typer.Option(help="The one to open first. By default the newest.")] = None,
+    experiment: Annotated[
+        str | None, typer.Option(help="The one to open first, and to put received traces in. It is created if need be.")
+    ] = None,
     model: Annotated[
         str | None,
         typer.Option(help="Serve this packaged app instead, and so run its code: a folder or models:/app@prod."),
@@ -21,20 +24,38 @@ def serve(
     token: Annotated[
         str | None, typer.Option(envvar="GENAI_NB_TOKEN", help="The owner's token. By default a new one, printed.")
     ] = None,
+    ingest_token: Annotated[
+        str | None,
+        typer.Option(
+            envvar="GENAI_NB_INGEST_TOKEN",
+            help="For apps: it adds traces and feedback, and reads nothing. By default made from the owner's, printed.",
+        ),
+    ] = None,
+    forward_to: Annotated[str | None, typer.Option(help="Also send received spans to this OTLP/HTTP address.")] = None,
+    forward_header: Annotated[
+        list[str] | None, typer.Option(envvar="GENAI_NB_FORWARD_HEADERS", help="For --forward-to, as name=value.")
+    ] = None,
     max_request_bytes: Annotated[int, typer.Option(min=1, help="A larger request is refused.")] = 10_000_000,
 ) -> None:
-    """Serve the experiment UI and the review app, or a packaged app."""
+    """Serve the experiment UI and the review app and receive OTLP traces, or serve a packaged app."""
     from genai_nb import web
 
     web.require_extra()
+    from genai_nb.genai.labeling.links import checked_address
     from genai_nb.web import binding, guard, server
 
     secret = guard.checked_token(token)
     shown = "..." if token else secret
+    for_apps = guard.checked_ingest_token(ingest_token, secret)
+    public_url = public_url and checked_address(public_url)
+    if forward_to:
+        _forward(forward_to, forward_header or [])
     with binding.bind(host, port) as listener:
         address = binding.url_of(listener)
         if model is None:
+            address = public_url or address
             app = _review_app(secret, shown, address, experiment, host, public_url, max_request_bytes)
+            app = _receiving(app, (for_apps, secret), "..." if ingest_token else for_apps, address, max_request_bytes)
         else:
             app = _model_app(secret, shown, address, model, max_request_bytes)
         server.configured(app, listener).run([listener])
@@ -44,23 +65,42 @@ def _review_app(
     secret: str, shown: str, address: str, experiment: str | None, host: str, public_url: str | None, max_bytes: int
 ) -> Any:
     from genai_nb import store
-    from genai_nb.genai.labeling.links import checked_address
-    from genai_nb.tracking.experiments import search_experiments
-    from genai_nb.views.browser import ExperimentBrowser
+    from genai_nb.tracking import experiments
     from genai_nb.web.background import SERVED_AT
     from genai_nb.web.review_server import review_app
 
-    if not store.current().path.exists():
-        raise InvalidInput(
-            f"There is no store at {store.current().path}. Run this in your project, or set GENAI_NB_DB."
-        )
-    public_url = public_url and checked_address(public_url)
-    first = ExperimentBrowser(experiment or search_experiments()[-1]).experiment
-    address = store.current().memo[SERVED_AT] = public_url or address
-    typer.echo(f"Serving {store.current().path}")
+    is_new = not store.current().path.exists()
+    typer.echo(f"Serving {store.current().path}" + (", a new store. GENAI_NB_DB names another." if is_new else ""))
+    known = experiments.search_experiments()
+    first = known[-1]
+    if experiment:
+        by_id = {item.experiment_id: item.name for item in known if experiment not in (other.name for other in known)}
+        first = experiments.set_experiment(by_id.get(experiment, experiment))
+    store.current().memo[SERVED_AT] = address
     typer.echo(f"Your link, which opens everything: {address}/#{shown}")
     typer.echo(f"For a reviewer: Links in the Labeling tab, or session.link(name, base_url={address!r})")
     return review_app(store.current(), secret, first.experiment_id, host, public_url, max_bytes)
+
+
+def _receiving(app: Any, tokens: tuple[str, str], shown: str, address: str, max_bytes: int) -> Any:
+    from genai_nb import store
+    from genai_nb.tracking.experiments import active_experiment_id, get_experiment
+    from genai_nb.web.receiver import receiving
+
+    target = get_experiment(active_experiment_id())
+    typer.echo(f"For an app, whose traces go to the experiment {target.name!r} unless it names one:")
+    typer.echo(f"  OTEL_EXPORTER_OTLP_TRACES_ENDPOINT={address}/v1/traces")
+    typer.echo(f"  OTEL_EXPORTER_OTLP_TRACES_HEADERS=Authorization=Bearer%20{shown}")
+    return receiving(app, store.current(), tokens, target.experiment_id, max_bytes)
+
+
+def _forward(endpoint: str, headers: list[str]) -> None:
+    from genai_nb.interop.otlp.forwarding import forward_traces
+
+    if not all("=" in header for header in headers):
+        raise InvalidInput("Write each --forward-header as name=value.")
+    pairs = (header.partition("=") for header in headers)
+    forward_traces(endpoint, {name.strip(): unquote(value.strip()) for name, _, value in pairs})
 
 
 def _model_app(secret: str, shown: str, address: str, model: str, max_bytes: int) -> Any:

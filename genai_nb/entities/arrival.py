@@ -6,12 +6,13 @@ Everything here depends on which spans there are and never on the order in which
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from operator import attrgetter
 from typing import Any
 
 from genai_nb.entities import keys, usage
 from genai_nb.entities.content import request_preview, response_preview
-from genai_nb.entities.encoding import dumps
+from genai_nb.entities.encoding import dumps, encode
 from genai_nb.entities.span import Span, SpanStatusCode
 from genai_nb.entities.trace import Trace, TraceData, TraceInfo, TraceState
 
@@ -21,11 +22,13 @@ REMOTE_PARENT = "otel.remote_parent"
 SESSION = "session.id"
 USER = "user.id"
 TAGS = "genai_nb.traceTags"
+METADATA = "genai_nb.traceMetadata"
 SENT_PARENT = "genai_nb.sentParent"  # where the stored parent is another, so that the trace has one root
 BORROWED = "genai_nb.borrowedValues"  # on a root whose inputs and outputs are those of spans below it
 
 TOTALS = (keys.TRACE_USAGE, keys.TRACE_COST)
-_FIELDS = ((SESSION, keys.SESSION), (USER, keys.USER))
+FIELDS = ((SESSION, keys.SESSION), (USER, keys.USER))
+_SPAN_FIELDS = attrgetter(*(field.name for field in fields(Span)))
 _MACHINE = ("telemetry.", "process.", "os.", "host.", "container.", "k8s.", "service.instance.", "genai_nb.", "mlflow.")
 
 
@@ -53,6 +56,20 @@ def by_trace(arrivals: Iterable[Arrival]) -> dict[str, dict[str, Arrival]]:
 
 def supersedes(span: Span, earlier: Span) -> bool:
     return earlier.end_time_ns is None and span.end_time_ns is not None
+
+
+def copied(span: Span, kind: type[Span]) -> Span:
+    copy = kind(*_SPAN_FIELDS(span))
+    copy.own_attributes = dict(span.own_attributes)
+    return copy
+
+
+def footprint(span: Span) -> int:
+    """About how many bytes of memory it holds."""
+    size = 600 + len(span.inputs_json or "") + len(span.outputs_json or "")
+    if span.own_attributes or span.events:
+        size += len(encode([span.own_attributes, *(event.attributes for event in span.events)]))
+    return size
 
 
 def as_sent(span: Span) -> Span:
@@ -157,12 +174,14 @@ def _describe_by_root(info: TraceInfo, root: Span) -> None:
 
 
 def _gather_fields(info: TraceInfo, spans: Sequence[Span]) -> None:
-    """Any span may name the session, the user and tags. The first of `spans` to do so decides."""
+    """Any span may name the session, the user, metadata and tags. The first of `spans` to do so decides."""
     for span in reversed(spans):
         attributes = span.own_attributes
-        for attribute, key in _FIELDS:
+        for attribute, key in FIELDS:
             if attributes.get(attribute) is not None:
                 info.trace_metadata[key] = _as_text(attributes[attribute])
+        if isinstance(metadata := attributes.get(METADATA), dict):
+            info.trace_metadata.update({key: _as_text(value) for key, value in metadata.items() if key not in TOTALS})
         if isinstance(tags := attributes.get(TAGS), dict):
             info.tags.update({key: _as_text(value) for key, value in tags.items()})
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 from genai_nb.entities import Trace, TraceInfo, TraceState, keys
 from genai_nb.entities.arrival import (
@@ -14,6 +15,7 @@ from genai_nb.entities.arrival import (
     assemble,
     awaits_caller,
     by_trace,
+    footprint,
     supersedes,
     with_stated,
 )
@@ -39,36 +41,31 @@ class Added:
     """Those that were not stored before."""
 
 
+@dataclass(slots=True)
+class ArrivalWrite:
+    """A span for the store's queue, from a sender in this process that must not wait for the disk."""
+
+    order: ClassVar[int] = 0
+    arrival: Arrival
+    experiment_id: str
+
+    @property
+    def size(self) -> int:
+        return footprint(self.arrival.span)
+
+    @staticmethod
+    def apply(db: sqlite3.Connection, batch: Sequence[ArrivalWrite]) -> None:
+        for experiment_id in dict.fromkeys(write.experiment_id for write in batch):
+            _add(db, [write.arrival for write in batch if write.experiment_id == experiment_id], experiment_id)
+
+
 def add(store: Store, arrivals: Iterable[Arrival], experiment_id: str, *, patience_ms: int = 0) -> Added:
     """Commit the spans that the store lacks, in one transaction. New traces go to the experiment given.
 
     A trace whose root was called by another service stays in progress for `patience_ms`, until `settle` is called.
     """
-    incoming, added = by_trace(arrivals), Added()
-    writes: list[TraceWrite] = []
-    awaited: list[tuple[str, int, str]] = []
     with store.write() as db:
-        key_of = trace_keys(db, incoming)
-        stored = {trace.trace_id: trace for trace in traces.load(db, list(key_of.values()))} if key_of else {}
-        for trace_id, spans in incoming.items():
-            old = stored.get(trace_id)
-            (added.known_traces if old else added.new_traces).append(trace_id)
-            if not (fresh := _not_in(old, spans) if old else list(spans.values())):
-                continue
-            added.spans += fresh
-            trace = _grown(old, fresh) if old else _new(fresh, experiment_id)
-            info = trace.info
-            if patience_ms and awaits_caller(trace) and (old is None or old.info.state is TraceState.IN_PROGRESS):
-                awaited.append((trace_id, now_ms() + patience_ms, str(info.state)))
-                info.state = TraceState.IN_PROGRESS
-            writes.append(_amend(db, key_of[trace_id], old, trace) if old else TraceWrite(info, trace.data.spans))
-        if writes:
-            TraceWrite.apply(db, writes)
-            changed = [write.info.trace_id for write in writes]
-            db.execute(f"DELETE FROM awaited_callers WHERE trace_id {IN_LIST}", [dumps(changed)])
-            insert_many(db, "INSERT INTO awaited_callers", awaited)
-            arrivals_feedback.attach(db, added.new_traces)
-    return added
+        return _add(db, arrivals, experiment_id, patience_ms)
 
 
 def settle(store: Store, trace_ids: Iterable[str] = ()) -> None:
@@ -83,6 +80,33 @@ def settle(store: Store, trace_ids: Iterable[str] = ()) -> None:
             db.execute("UPDATE traces SET state = ? WHERE trace_id = ? AND state = 'IN_PROGRESS'", (state, trace_id))
             db.execute("DELETE FROM awaited_callers WHERE trace_id = ?", [trace_id])
         arrivals_feedback.attach(db)
+
+
+def _add(db: sqlite3.Connection, arrivals: Iterable[Arrival], experiment_id: str, patience_ms: int = 0) -> Added:
+    incoming, added = by_trace(arrivals), Added()
+    writes: list[TraceWrite] = []
+    awaited: list[tuple[str, int, str]] = []
+    key_of = trace_keys(db, incoming)
+    stored = {trace.trace_id: trace for trace in traces.load(db, list(key_of.values()))} if key_of else {}
+    for trace_id, spans in incoming.items():
+        old = stored.get(trace_id)
+        (added.known_traces if old else added.new_traces).append(trace_id)
+        if not (fresh := _not_in(old, spans) if old else list(spans.values())):
+            continue
+        added.spans += fresh
+        trace = _grown(old, fresh) if old else _new(fresh, experiment_id)
+        info = trace.info
+        if patience_ms and awaits_caller(trace) and (old is None or old.info.state is TraceState.IN_PROGRESS):
+            awaited.append((trace_id, now_ms() + patience_ms, str(info.state)))
+            info.state = TraceState.IN_PROGRESS
+        writes.append(_amend(db, key_of[trace_id], old, trace) if old else TraceWrite(info, trace.data.spans))
+    if writes:
+        TraceWrite.apply(db, writes)
+        changed = [write.info.trace_id for write in writes]
+        db.execute(f"DELETE FROM awaited_callers WHERE trace_id {IN_LIST}", [dumps(changed)])
+        insert_many(db, "INSERT INTO awaited_callers", awaited)
+        arrivals_feedback.attach(db, added.new_traces)
+    return added
 
 
 def _not_in(old: Trace, spans: Mapping[str, Arrival]) -> list[Arrival]:

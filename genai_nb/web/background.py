@@ -16,19 +16,25 @@ SERVED_AT = "web_address"
 
 
 class WebServer:
-    """A running web UI. `url` is the owner's link, which opens everything: keep it to yourself."""
+    """A running web UI. `url` is the owner's link, which opens everything: keep it to yourself.
+
+    Other apps send OTLP traces to `otlp_endpoint` with `ingest_token`, which can add traces and feedback only.
+    """
 
     def __init__(self, store: Store, host: str, port: int, public_url: str | None) -> None:
         require_extra()
-        from genai_nb.web import guard, review_server, server
+        from genai_nb.web import guard, receiver, review_server, server
 
         public_url = public_url and checked_address(public_url)
         self._store, self.settings, token = store, (host, port, public_url), guard.checked_token(None)
         app = review_server.review_app(store, token, active_experiment_id(store), host, public_url)
+        self.ingest_token = guard.checked_ingest_token(None, token)
+        app = receiver.receiving(app, store, (self.ingest_token, token), active_experiment_id(store))
         listener = binding.bind(host, port)
         self.port: int = listener.getsockname()[1]
         self.address = public_url or binding.url_of(listener)
         self.url = f"{self.address}/#{token}"
+        self.otlp_endpoint = f"{self.address}/v1/traces"
         self._server = server.configured(app, listener)
         self._thread = threading.Thread(target=self._server.run, args=[[listener]], name="genai_nb-web", daemon=True)
         start_detached(self._thread)
@@ -45,7 +51,7 @@ class WebServer:
 
 
 def serve(host: str = "127.0.0.1", port: int = 0, public_url: str | None = None) -> WebServer:
-    """Serve `gn.ui()` and the review app from this kernel until it ends. Open the result's `url`.
+    """Serve `gn.ui()`, the review app and the OTLP receiver from this kernel until it ends. Open the result's `url`.
 
     By default only this machine can reach it, on any free port. `public_url` is the address that people use when a
     proxy stands in front. For links that outlast the kernel, run `genai-nb serve`.

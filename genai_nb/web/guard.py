@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hmac
 import secrets
 from collections.abc import Collection
 from typing import Any
@@ -15,6 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from genai_nb.exceptions import InvalidInput
 
 MIN_TOKEN_LENGTH = 16
+WRONG_TOKEN = "The token is missing or wrong. Send the header 'Authorization: Bearer <token>'."
 
 
 def checked_token(token: str | None) -> str:
@@ -24,6 +26,15 @@ def checked_token(token: str | None) -> str:
     if len(token) < MIN_TOKEN_LENGTH or not (token.isascii() and token.isprintable()) or " " in token:
         raise InvalidInput(f"A token needs {MIN_TOKEN_LENGTH} or more ASCII characters, and no space.")
     return token
+
+
+def checked_ingest_token(token: str | None, owner_token: str) -> str:
+    """The token for deployed apps. Unless one was chosen it lasts as long as the owner's, which it does not reveal."""
+    if token is None:
+        return hmac.new(owner_token.encode(), b"genai_nb ingest", "sha256").hexdigest()[:48]
+    if token == owner_token:
+        raise InvalidInput("The ingest token must differ from the owner's, or every app could open everything.")
+    return checked_token(token)
 
 
 def bearer_token(headers: Headers) -> str:
@@ -53,7 +64,7 @@ class RequireToken:
         answer = self._app
         needed = scope["type"] != "lifespan" and scope["path"] not in self._open_paths
         if needed and not secrets.compare_digest(bearer_token(Headers(scope=scope)).encode(), self._token):
-            answer = refusal(401, "The token is missing or wrong. Send the header 'Authorization: Bearer <token>'.")
+            answer = refusal(401, WRONG_TOKEN)
         await answer(scope, receive, send)
 
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import fields
 from typing import Any
 
 from genai_nb.entities import LiveSpan, Span, SpanEvent, SpanStatus, SpanStatusCode, SpanType, TraceInfo, arrival, keys
 from genai_nb.entities.arrival import Arrival
-from genai_nb.entities.encoding import clean_text, loads, plain, snapshot
-from genai_nb.entities.masking import mask_field
+from genai_nb.entities.clues import worth_a_look
+from genai_nb.entities.encoding import MAX_VALUE_BYTES, clean_text, dumps, loads, plain, snapshot
+from genai_nb.entities.masking import has_user_mask, mask_field
 from genai_nb.entities.span import OK, UNSET
 from genai_nb.exceptions import InvalidInput
 from genai_nb.interop.otlp import costs, gen_ai, mlflow_keys, openinference, wire
@@ -42,9 +42,17 @@ class Converter:
 
     def __init__(self) -> None:
         self._clean: Callable[[str], str] = functools.cache(clean_text)
+        self._pricer = costs.Pricer()
         self._resources: dict[int, tuple[object, dict[str, Any]]] = {}
 
     def arrival(self, sent: WireSpan) -> Arrival:
+        arrived = self.unprocessed(sent)
+        if settings.span_processors:
+            arrived.span = recording._processed(arrival.copied(arrived.span, LiveSpan))
+        return arrived
+
+    def unprocessed(self, sent: WireSpan) -> Arrival:
+        """Masked, but not yet seen by the user's span processors."""
         _check(sent)
         if id(sent.resource) not in self._resources:
             self._resources[id(sent.resource)] = (sent.resource, plain(sent.resource))
@@ -64,7 +72,7 @@ class Converter:
                     span.own_attributes[arrival.REMOTE_PARENT] = True
         for key in _OURS:
             span.own_attributes.pop(key, None)
-        return Arrival(_processed(span) if settings.span_processors else span, resource, stated)
+        return Arrival(span, resource, stated)
 
     def _fill_by_conventions(self, span: Span, sent: WireSpan) -> None:
         reading = Reading(sent.name, sent.attributes, sent.events)
@@ -73,10 +81,9 @@ class Converter:
         if sent.links:
             reading.attributes[wire.LINKS] = sent.links
         span.name, span.span_type = self._clean(reading.name), self._clean(reading.span_type or SpanType.UNKNOWN)
-        # Attributes first: a credential that is found there by its name is then known in the texts.
-        attributes = span.own_attributes = plain(reading.attributes) if reading.attributes else {}
-        span.inputs_json = None if reading.inputs is None else snapshot(reading.inputs)
-        span.outputs_json = None if reading.outputs is None else snapshot(reading.outputs)
+        texts = _masked(reading.attributes or None, reading.inputs, reading.outputs)
+        attributes = span.own_attributes = loads(texts[0]) if texts[0] else {}
+        _, span.inputs_json, span.outputs_json = texts
         if reading.events:
             span.events = tuple(self._event(event) for event in reading.events)
         if sent.scope:
@@ -88,7 +95,7 @@ class Converter:
         if reading.usage:
             attributes[keys.SPAN_USAGE] = reading.usage
             if reading.model and not reading.cost:
-                reading.cost = costs.cost_of(reading.usage, reading.provider, str(reading.model))
+                reading.cost = self._pricer.cost_of(reading.usage, reading.provider, str(reading.model))
         if reading.cost:
             attributes[keys.SPAN_COST] = reading.cost
 
@@ -115,6 +122,15 @@ class Converter:
         return SpanEvent(self._clean(event.name), event.timestamp, plain(event.attributes))
 
 
+def _masked(*values: Any) -> list[str | None]:
+    """The `snapshot` of each that is not None. Most spans hold no credential, and one look at all of it shows that."""
+    texts = [None if value is None else dumps(value) for value in values]
+    whole = ",".join(filter(None, texts))
+    if len(whole) > MAX_VALUE_BYTES // 4 or has_user_mask() or worth_a_look(whole):
+        return [None if value is None else snapshot(value) for value in values]
+    return texts
+
+
 def _check(span: WireSpan) -> None:
     if len(span.trace_id) != 32 or span.trace_id == _NO_TRACE:
         raise InvalidInput(_bad_id("traceId", span.trace_id, 32))
@@ -122,7 +138,8 @@ def _check(span: WireSpan) -> None:
         raise InvalidInput(_bad_id("spanId", span.span_id, 16))
     if len(span.parent_id) not in (0, 16):
         raise InvalidInput(_bad_id("parentSpanId", span.parent_id, 16))
-    if not (0 <= span.start_ns <= _LATEST_NS and 0 <= span.end_ns <= _LATEST_NS):
+    odd_events = span.events and not all(0 <= event.timestamp <= _LATEST_NS for event in span.events)
+    if odd_events or not (0 <= span.start_ns <= _LATEST_NS and 0 <= span.end_ns <= _LATEST_NS):
         raise InvalidInput("its times must be nanoseconds since 1970, and before the year 2262.")
 
 
@@ -174,10 +191,8 @@ def _stated(record: Any) -> TraceInfo:
     for key in arrival.TOTALS:
         if key in info.trace_metadata and not mlflow_keys.amounts(loads(info.trace_metadata[key])):
             del info.trace_metadata[key]
+    for item in info.assessments:
+        if not all(isinstance(key, str | None) for key in (item.assessment_id, item.span_id, item.overrides)):
+            raise InvalidInput(f"the ids in `{wire.RECORD}` must be strings.")
     info.client_request_id = None if info.client_request_id is None else clean_text(info.client_request_id)
     return info
-
-
-def _processed(span: Span) -> Span:
-    """The user's span processors expect a span that they can change."""
-    return recording._processed(LiveSpan(*(getattr(span, field.name) for field in fields(Span))))

@@ -29,6 +29,13 @@ _LISTS = (
     "embedding.embeddings",
 )
 _JSON = ("metadata", "llm.invocation_parameters", "tool.parameters", "llm.prompt_template.variables")
+_LANGCHAIN_ROLES = {
+    "human": "user",
+    "ai": "assistant",
+    "AIMessageChunk": "assistant",
+    "system": "system",
+    "tool": "tool",
+}
 _COSTS = {"input_cost": "llm.cost.prompt", "output_cost": "llm.cost.completion", "total_cost": "llm.cost.total"}
 
 
@@ -36,8 +43,8 @@ def read(span: Reading) -> None:
     attributes = span.attributes
     kind = span.take(KIND)
     span.span_type = span.span_type or (kind and str(kind).upper())
-    inputs, outputs = _value(span, "input"), _value(span, "output")
-    if kind != "CHAIN" and (lists := span.take_indexed(*_LISTS)):
+    inputs, outputs = _value(span, "input.value", "input.mime_type"), _value(span, "output.value", "output.mime_type")
+    if attributes and (lists := span.take_indexed(*_LISTS)):
         inputs, outputs = _from_lists(span, lists, inputs, outputs)
     if span.inputs is None:
         span.inputs = inputs
@@ -67,9 +74,22 @@ def _read_call(span: Reading) -> None:
         span.cost = span.cost or {**cost, "total_cost": cost.get("total_cost", sum(cost.values()))}
 
 
-def _value(span: Reading, side: str) -> Any:
-    value, mime_type = span.take(f"{side}.value"), span.take(f"{side}.mime_type")
-    return from_json(value) if mime_type == "application/json" else value
+def _value(span: Reading, name: str, mime_type: str) -> Any:
+    value = span.attributes.pop(name, None)
+    if span.attributes.pop(mime_type, None) != "application/json" or not isinstance(value, str):
+        return value
+    return _unwrapped(from_json(value)) if '"data"' in value else from_json(value)
+
+
+def _unwrapped(value: Any, depth: int = 3) -> Any:
+    """LangChain's messages come as `{"type": "ai", "data": {...}}`, in which no view or scorer would find the text."""
+    if isinstance(value, dict) and value.keys() == {"type", "data"}:
+        role, data = _LANGCHAIN_ROLES.get(str(value["type"])), value["data"]
+        if role and isinstance(data, dict) and "content" in data:
+            return {"role": role, **data}
+    if depth and isinstance(value, dict):
+        return {key: _unwrapped(item, depth - 1) for key, item in value.items()}
+    return [_unwrapped(item, depth - 1) for item in value] if depth and isinstance(value, list) else value
 
 
 def _from_lists(span: Reading, lists: dict[str, list[Attributes]], inputs: Any, outputs: Any) -> tuple[Any, Any]:
@@ -126,9 +146,8 @@ def _part(flat: Attributes) -> Attributes:
 
 
 def _document(flat: Attributes) -> Attributes:
-    text, identity, score, metadata = (
-        flat.pop(f"document.{name}", None) for name in ("content", "id", "score", "metadata")
-    )
-    found = document(text, identity, score, structured(metadata))
-    found["metadata"].update({key.removeprefix("document."): value for key, value in flat.items()})
+    text, identity = flat.pop("document.content", None), flat.pop("document.id", None)
+    found = document(text, identity, flat.pop("document.score", None), structured(flat.pop("document.metadata", None)))
+    for key, value in flat.items():
+        found["metadata"][key.removeprefix("document.")] = value
     return found

@@ -104,7 +104,7 @@ def _trace_hints(info: TraceInfo) -> dict[str, Any]:
 
 
 def _values(span: Span) -> dict[str, Any]:
-    values = {}
+    values: dict[str, Any] = {}
     for side, text in (("input", span.inputs_json), ("output", span.outputs_json)):
         if text is not None:
             values |= {f"{side}.value": text, f"{side}.mime_type": "application/json"}

@@ -16,13 +16,16 @@ def messages() -> ModuleType:
     return optional("opentelemetry.proto.collector.trace.v1.trace_service_pb2", "otel", "OTLP in protobuf")
 
 
+def status(message: str) -> bytes:
+    """The body of a refusal."""
+    return optional("google.rpc.status_pb2", "otel", "OTLP in protobuf").Status(message=message).SerializeToString()
+
+
 def decode(data: bytes) -> Decoded:
     request = messages().ExportTraceServiceRequest()
-    from google.protobuf.message import DecodeError
-
     try:
         request.ParseFromString(data)
-    except DecodeError:
+    except optional("google.protobuf.message", "otel", "OTLP in protobuf").DecodeError:
         raise InvalidInput("This is not an OTLP ExportTraceServiceRequest in protobuf, or it is cut short.") from None
     decoded = Decoded()
     for group in request.resource_spans:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -57,14 +56,10 @@ class Reading:
 
 
 def unflatten(attributes: Attributes, prefixes: tuple[str, ...]) -> dict[str, list[Attributes]]:
-    """Indexes only give the order, so a huge or missing one costs nothing."""
-    found: dict[str, dict[int, Attributes]] = {}
-    for key in [key for key in attributes if key.startswith(prefixes)]:
-        if parts := _indexed(key):
-            prefix, index, rest = parts
-            if prefix in prefixes:
-                found.setdefault(prefix, {}).setdefault(index, {})[rest] = attributes.pop(key)
-    return {prefix: [items[index] for index in sorted(items)] for prefix, items in found.items()}
+    return {
+        prefix: [{field: attributes.pop(key) for field, key in item} for item in items]
+        for prefix, items in _lists_among(tuple(attributes), prefixes)
+    }
 
 
 def structured(value: Any) -> Any:
@@ -74,10 +69,10 @@ def structured(value: Any) -> Any:
 
 def from_json(value: Any) -> Any:
     """Text that is not JSON, such as JSON that an SDK's limit cut short, stays text."""
-    if isinstance(value, str):
-        with contextlib.suppress(ValueError, RecursionError):
-            return loads(value)
-    return value
+    try:
+        return loads(value) if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        return value
 
 
 def document(text: Any, identity: Any, score: Any, metadata: Any) -> Attributes:
@@ -116,7 +111,17 @@ def _is_count(value: Any) -> bool:
     return type(value) in (int, float) and 0 <= value < 1e12
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=128)
+def _lists_among(keys: tuple[str, ...], prefixes: tuple[str, ...]) -> list[tuple[str, list[list[tuple[str, str]]]]]:
+    """An app's spans have few different sets of keys. Indexes only give the order, so a huge one costs nothing."""
+    found: dict[str, dict[int, list[tuple[str, str]]]] = {}
+    for key in keys:
+        if key.startswith(prefixes) and (parts := _indexed(key)) and parts[0] in prefixes:
+            prefix, index, field = parts
+            found.setdefault(prefix, {}).setdefault(index, []).append((field, key))
+    return [(prefix, [items[index] for index in sorted(items)]) for prefix, items in found.items()]
+
+
 def _indexed(key: str) -> tuple[str, int, str] | None:
     parts = key.split(".")
     for at, part in enumerate(parts):

@@ -9,6 +9,7 @@ from typing import Any
 from genai_nb.entities import SpanEvent
 from genai_nb.entities.encoding import clean_text
 
+PROTOBUF, JSON = "application/x-protobuf", "application/json"
 KINDS = ("UNSPECIFIED", "INTERNAL", "SERVER", "CLIENT", "PRODUCER", "CONSUMER")
 STATUSES = ("UNSET", "OK", "ERROR")
 INTERNAL, SERVER, CONSUMER = 1, 2, 5

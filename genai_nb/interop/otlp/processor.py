@@ -1,0 +1,165 @@
+"""Spans of the OpenTelemetry SDK in this process, straight into the store."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from genai_nb.entities import LiveSpan, Span, SpanEvent, arrival, keys
+from genai_nb.entities.encoding import clean_strings
+from genai_nb.exceptions import StoreError
+from genai_nb.interop.otlp import forwarding, wire
+from genai_nb.interop.otlp.incoming import Converter
+from genai_nb.interop.otlp.wire import WireSpan
+from genai_nb.store import Store
+from genai_nb.store.arrivals import ArrivalWrite
+from genai_nb.tracing import recording
+from genai_nb.tracing.recording import RecordedSpan, Recording
+from genai_nb.tracing.settings import is_enabled
+
+if TYPE_CHECKING:
+    from opentelemetry.sdk.trace import SpanProcessor as _Base
+else:
+    _Base = object  # the SDK asks only for the methods, and `import genai_nb` must work without it
+
+_Place = Recording | LiveSpan
+"""Where a span goes: into a trace of its own, or into this span of one that genai_nb is recording."""
+
+
+class SpanProcessor(_Base):
+    """Stores the spans of the OpenTelemetry SDK, and so of any instrumented library, with no server.
+
+        provider = TracerProvider()
+        provider.add_span_processor(genai_nb.SpanProcessor())
+        LangChainInstrumentor().instrument(tracer_provider=provider)
+
+    A span that starts inside a `@trace` function or an evaluation's `predict_fn` joins that trace, under the current
+    span. Any other goes to the active experiment as the trace `"tr-<its OpenTelemetry trace id>"`.
+    """
+
+    def __init__(self) -> None:
+        # Both are weak, so a span that is never ended costs nothing once its library has let go of it.
+        self._started: weakref.WeakValueDictionary[tuple[int, int], Any] = weakref.WeakValueDictionary()
+        self._places: weakref.WeakKeyDictionary[Any, _Place] = weakref.WeakKeyDictionary()
+        self._stores: weakref.WeakSet[Store] = weakref.WeakSet()
+
+    def on_start(self, span: Any, parent_context: Any = None) -> None:
+        try:
+            if is_enabled():
+                self._places[span] = self._place(span)
+                self._started[span.context.trace_id, span.context.span_id] = span
+        except Exception as error:
+            _warn(error)
+
+    def on_end(self, span: Any) -> None:
+        try:
+            place = self._place_of(span.context)
+            if isinstance(place, Recording):
+                self._store(_as_wire(span), place)
+            elif isinstance(place, RecordedSpan):
+                _finish(place, Converter().unprocessed(_as_wire(span)).span)
+        except Exception as error:
+            _warn(error)
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        """Write what is queued. Reading traces in this process needs no such call."""
+        try:
+            for store in list(self._stores):
+                store.flush()
+        except StoreError:
+            return False
+        return True
+
+    def shutdown(self) -> None:
+        self.force_flush()
+
+    def _on_ending(self, span: Any) -> None:
+        """The SDK calls this on every processor."""
+
+    def _place_of(self, context: Any) -> _Place | None:
+        started = None if context is None else self._started.get((context.trace_id, context.span_id))
+        return None if started is None else self._places.get(started)
+
+    def _place(self, span: Any) -> _Place:
+        inherited = self._place_of(span.parent)
+        if parent := _innermost(inherited, recording.current_span.get()):
+            opened = recording.open_under(parent, "span", "UNKNOWN")
+            opened.span_id = f"{span.context.span_id:016x}"
+            return opened
+        return inherited if isinstance(inherited, Recording) else Recording("", 0)
+
+    def _store(self, sent: WireSpan, place: Recording) -> None:
+        """`place` is never stored itself. It says what a trace started here would get: store, run, tags and so on."""
+        info, is_root = place.info, not sent.parent_id or sent.has_remote_parent
+        arrived = Converter().arrival(sent)
+        if is_root:
+            tags = {key: value for key, value in info.tags.items() if key != keys.TRACE_NAME}
+            attributes = arrived.span.own_attributes
+            for name, given in ((arrival.TAGS, tags), (arrival.METADATA, info.trace_metadata)):
+                if given:
+                    attributes[name] = given | attributes.get(name, {})
+            recording.last.anywhere = recording.last.in_thread.trace_id = arrived.span.trace_id
+        self._stores.add(place.store)
+        place.store.enqueue(ArrivalWrite(arrived, info.experiment_id))
+        forwarding.offer([arrived])
+
+
+def _innermost(*candidates: _Place | None) -> RecordedSpan | None:
+    """Of the OpenTelemetry parent and genai_nb's current span, the one that began last, if its trace is still open."""
+    spans = [s for s in candidates if isinstance(s, RecordedSpan) and not (s.recording.finished and s.end_time_ns)]
+    return max(spans, key=lambda span: span.start_time_ns, default=None)
+
+
+def _finish(opened: RecordedSpan, span: Span) -> None:
+    attributes = span.own_attributes
+    for name in (arrival.RESOURCE, arrival.REMOTE_PARENT):
+        attributes.pop(name, None)
+    opened.name, opened.span_type, opened.status, opened.events = span.name, span.span_type, span.status, span.events
+    opened.inputs_json, opened.outputs_json, opened.own_attributes = span.inputs_json, span.outputs_json, attributes
+    for attribute, key in arrival.FIELDS:
+        if attributes.get(attribute) is not None:
+            info = opened.recording.info
+            info.trace_metadata = clean_strings({key: attributes[attribute]}) | info.trace_metadata
+    # Its own start is kept where the library's clock is coarser, so that it never begins before its parent.
+    opened.end(end_time_ns=max(span.end_time_ns or 0, opened.start_time_ns))
+
+
+def _as_wire(span: Any) -> WireSpan:
+    parent, scope = span.parent, span.instrumentation_scope
+    return WireSpan(
+        f"{span.context.trace_id:032x}",
+        f"{span.context.span_id:016x}",
+        f"{parent.span_id:016x}" if parent else "",
+        str(span.name),
+        wire.KINDS.index(span.kind.name),
+        wire.SAYS_IF_REMOTE | (wire.PARENT_IS_REMOTE if parent and parent.is_remote else 0),
+        span.start_time,
+        span.end_time,
+        wire.STATUSES.index(span.status.status_code.name),
+        span.status.description or "",
+        _copied(span.attributes),
+        [SpanEvent(event.name, event.timestamp, _copied(event.attributes or {})) for event in span.events],
+        [
+            {
+                "trace_id": f"{link.context.trace_id:032x}",
+                "span_id": f"{link.context.span_id:016x}",
+                "attributes": _copied(link.attributes or {}),
+            }
+            for link in span.links
+        ],
+        scope.name if scope else "",
+        _copied(span.resource.attributes),
+    )
+
+
+def _copied(value: Any) -> Any:
+    """The SDK's values are frozen, and hold tuples where OTLP has lists."""
+    if isinstance(value, Mapping):
+        return {key: _copied(item) for key, item in value.items()}
+    return [_copied(item) for item in value] if isinstance(value, tuple | list) else value
+
+
+def _warn(error: Exception) -> None:
+    cause = error if isinstance(error, StoreError) else type(error).__name__
+    recording.warn_once(f"An OpenTelemetry span was not stored: {cause}")

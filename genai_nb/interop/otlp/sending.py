@@ -1,0 +1,99 @@
+"""One request to an OTLP/HTTP backend, and what its answer means."""
+
+from __future__ import annotations
+
+import contextlib
+import gzip
+import http.client
+import re
+import urllib.error
+import urllib.request
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from genai_nb.entities import masking
+from genai_nb.entities.encoding import clean_text, encode, loads
+from genai_nb.exceptions import InvalidInput
+from genai_nb.interop.otlp import json_form, protobuf_form
+from genai_nb.interop.otlp.wire import JSON, PROTOBUF, WireSpan
+
+TIMEOUT_SECONDS = 10
+_RETRYABLE = (429, 502, 503, 504)
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.A)
+
+
+class Answer(NamedTuple):
+    problem: str = ""
+    refused: int = 0
+    """How many of the spans the backend will never take."""
+    retry_after: float | None = None
+    """Set when all should be sent again: the seconds that the backend asked for, or 0."""
+    too_large: bool = False
+
+
+class _StayPut(urllib.request.HTTPRedirectHandler):
+    """A redirect would carry the headers, and so the backend's key, to a host that the user did not name."""
+
+    def redirect_request(self, *_: object) -> None:
+        return None
+
+
+class Backend:
+    def __init__(self, endpoint: str, headers: Mapping[str, str], protocol: str) -> None:
+        if protocol not in ("protobuf", "json"):
+            raise InvalidInput(f"`protocol` must be 'protobuf' or 'json', not {protocol!r}. OTLP/gRPC is not spoken.")
+        self.url, self._as_json = _checked_url(endpoint), protocol == "json"
+        if not self._as_json:
+            protobuf_form.messages()
+        form = {"Content-Type": JSON if self._as_json else PROTOBUF, "Content-Encoding": "gzip"}
+        self._headers = {"User-Agent": "genai-nb", **_checked_headers(headers), **form}
+        self._opener = urllib.request.build_opener(_StayPut)
+
+    def send(self, spans: Sequence[WireSpan]) -> Answer:
+        body = encode(json_form.encode(spans)) if self._as_json else protobuf_form.encode(spans)
+        request = urllib.request.Request(self.url, gzip.compress(body, 1), self._headers)
+        try:
+            with self._opener.open(request, timeout=TIMEOUT_SECONDS) as response:
+                return self._accepted(response.read(100_000), len(spans))
+        except urllib.error.HTTPError as error:
+            with error:
+                problem = f"It answered {error.code} {clean_text(error.reason)}."
+                if error.code not in _RETRYABLE:
+                    return Answer(problem, len(spans), too_large=error.code == 413)
+                wait = error.headers.get("Retry-After", "")
+                return Answer(problem, retry_after=float(wait) if wait.isdecimal() else 0)
+        except (OSError, http.client.HTTPException) as error:
+            return Answer(f"It cannot be reached: {clean_text(getattr(error, 'reason', error))}.", retry_after=0)
+
+    def _accepted(self, body: bytes, sent: int) -> Answer:
+        """A success may still list spans that were turned away. A body that cannot be read lists none."""
+        with contextlib.suppress(Exception):
+            if self._as_json:
+                partly = loads(body.decode())["partialSuccess"]
+                refused, problem = int(partly["rejectedSpans"]), partly.get("errorMessage", "")
+            else:
+                partly = protobuf_form.messages().ExportTraceServiceResponse.FromString(body).partial_success
+                refused, problem = partly.rejected_spans, partly.error_message
+            if refused > 0:
+                return Answer(f"It turned spans away: {clean_text(problem)[:300]}", min(refused, sent))
+        return Answer()
+
+
+def _checked_url(endpoint: str) -> str:
+    with contextlib.suppress(ValueError):
+        parts = urlsplit(str(endpoint))
+        plain = re.fullmatch(r"[!-~]+", str(endpoint)) and parts.username is None and parts.port != 0
+        if parts.scheme in ("http", "https") and parts.hostname and plain:
+            return parts._replace(path="/v1/traces" if parts.path in ("", "/") else parts.path).geturl()
+    raise InvalidInput(
+        "The endpoint must be like https://collector.example.org:4318/v1/traces. A key goes in the headers."
+    )
+
+
+def _checked_headers(headers: Mapping[str, str]) -> Mapping[str, str]:
+    for name, value in headers.items():
+        if not (_HEADER_NAME.fullmatch(str(name)) and isinstance(value, str) and re.fullmatch(r"[ -~]*", value)):
+            raise InvalidInput(f"The header {clean_text(name)!r} needs a plain name, and a value of printable ASCII.")
+        masking.mask_field(name, value)  # which remembers a credential, and masks it wherever it turns up
+    return headers
