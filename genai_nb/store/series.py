@@ -72,6 +72,12 @@ def extent(store: Store, experiment_id: str) -> tuple[int, int] | None:
 
 
 class _Tape:
+    """Holds every production trace from `_start` up to `_end`, as they were at `_marks`."""
+
+    _held: Stretch
+    _start: int
+    _end: int
+
     def __init__(self, experiment_id: str) -> None:
         self._experiment_id = experiment_id
         self._lock = threading.Lock()

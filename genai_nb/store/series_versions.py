@@ -14,7 +14,8 @@ from genai_nb.store.series_rows import Rows
 from genai_nb.store.sql import scalar
 
 _SAMPLED = 1_000
-_SETTLED = 10
+_GOLDEN = 2_654_435_761
+_SETTLED = 20
 """A version that comes back is a change only after and before this many samples, so a split rollout is marked once."""
 
 
@@ -24,8 +25,11 @@ class VersionChange(NamedTuple):
 
 
 def changes(store: Store, traces: Rows) -> list[VersionChange]:
-    """Found in an even sample of the traces, then traced back to the first of the new version."""
-    places = np.unique(np.linspace(0, len(traces) - 1, min(len(traces), _SAMPLED)).astype(int))
+    """Found in a sample of the traces, then traced back to the first of the new version."""
+    # Drawn by key, so that a refresh draws the same ones. Every nth could fall in with a load balancer's turns.
+    drawn = traces["key"] * _GOLDEN % 2**32 < 2**32 * _SAMPLED // max(len(traces), 1)
+    drawn[:1] = drawn[-1:] = True
+    places = np.flatnonzero(drawn)
     found = []
     with store.read() as db:
         sampled = _versions(db, traces.take(places))
@@ -33,7 +37,8 @@ def changes(store: Store, traces: Rows) -> list[VersionChange]:
         seen: set[str] = set()
         for index, (sample, version) in enumerate(sampled):
             before, after = versions[max(index - _SETTLED, 0) : index], versions[index : index + _SETTLED]
-            if sample and (version not in seen or (version not in before and set(after) == {version})):
+            is_new = version not in seen or (version not in before and set(after) == {version})
+            if is_new and (index or sample >= _SETTLED):
                 gap = traces[places[sample - 1] : places[sample] + 1]
                 first = next(place for place, other in _versions(db, gap) if other == version)
                 found.append(VersionChange(int(gap["start"][first]), _name(db, version)))

@@ -41,7 +41,7 @@ class ExperimentBrowser(View):
 
     def __init__(self, experiment: str | Experiment | None = None, tab: str = "Runs") -> None:
         self.store = store.current()
-        self.experiment = _experiment(experiment)
+        self.experiment = find_experiment(experiment)
         self.tab = _tab(tab)
         self._trails: dict[str, list[Opened]] = {}
 
@@ -104,7 +104,7 @@ class ExperimentBrowser(View):
             view.reload()
 
 
-def _experiment(given: str | Experiment | None) -> Experiment:
+def find_experiment(given: str | Experiment | None) -> Experiment:
     if given is None or isinstance(given, Experiment):
         return given or get_experiment(active_experiment_id())
     known = search_experiments()

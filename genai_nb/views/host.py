@@ -44,6 +44,7 @@ class Host:
             try:
                 outcome = self._done.get(request_id) or self.read(lambda: self._perform(request))
                 self._done[request_id] = Outcome(focus=outcome.focus)
+                self.store.sync()  # before the screen says Saved
                 reply = {"id": request_id, "focus": outcome.focus, "copy": outcome.copy}
             except Exception as error:
                 self._message = ""

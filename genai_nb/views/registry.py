@@ -25,9 +25,11 @@ VIEWS = {
     "genai_nb.genai.evaluation.result.EvaluationResult": "genai_nb.views.run_table:RunTable",
     "genai_nb.genai.labeling.reviewer.Reviewer": "genai_nb.views.labeling.screen:of_reviewer",
     "genai_nb.genai.labeling.session.LabelingSession": "genai_nb.views.labeling.screen:of_session",
+    "genai_nb.genai.scorers.base.Scorer": "genai_nb.views.monitoring.view:of_scorer",
     "genai_nb.genai.trust.agreement.Agreement": "genai_nb.views.trust.agreement:AgreementView",
     "genai_nb.genai.trust.alignment.Alignment": "genai_nb.views.trust.alignment:AlignmentView",
     "genai_nb.genai.trust.estimate.Estimate": "genai_nb.views.trust.estimates:EstimateView",
+    "genai_nb.views.monitoring.timeline.Timeline": "genai_nb.views.monitoring.view:of_timeline",
 }
 
 

@@ -11,6 +11,7 @@ from genai_nb.views.base import Outcome, View
 TABS = {
     "Runs": "genai_nb.views.run_list:RunList",
     "Traces": "genai_nb.views.tabs:traces",
+    "Monitoring": "genai_nb.views.monitoring.view:tab",
     "Datasets": "genai_nb.views.dataset_list:DatasetList",
     "Prompts": "genai_nb.views.prompt:PromptList",
     "Versions": "genai_nb.views.version:VersionList",

@@ -145,3 +145,16 @@ def test_a_comparison_and_the_browser_work_in_notebook_7_and_are_readable_once_e
     expect(page.get_by_text("v2 is better than v1 on correctness")).to_be_visible()
     expect(page.get_by_text("5 rows regressed")).to_be_visible()
     expect(page.get_by_text("86.7%").last).to_be_visible()
+
+
+def test_views_in_a_box_are_readable_once_their_kernel_is_gone(notebook):
+    boxed = "HBox([gn.show(support_run()), VBox([Label('beside'), gn.show(agent_trace())])])"
+    nb = notebook(f"{SAMPLES}\nfrom ipywidgets import HBox, Label, VBox", boxed, "HBox([Label('no view')])").run()
+    expect(nb.cell(1).locator(".gn-live")).to_have_count(2)
+    expect(nb.cell(1).get_by_text("10 of 42 rows shown")).to_be_hidden()
+    expect(nb.cell(2).locator(".widget-label")).to_have_text("no view")
+    nb.save()
+    nb.restart()
+    nb.open()
+    expect(nb.cell(1).get_by_text("10 of 42 rows shown")).to_be_visible()
+    expect(nb.cell(1).get_by_text("$5 and $10 waived")).to_be_visible()

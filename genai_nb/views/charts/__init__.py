@@ -22,6 +22,7 @@ KINDS = {
     "Comparison": {"deltas": "forest:deltas", "slices": "forest:sliced_deltas", "latency": "latency:of_comparison"},
     "Confusion": {"confusion": "heat_map:confusion"},
     "Runs": {"history": "runs:history", "latency": "latency:of_runs"},
+    "Timeline": {"timeline": "timeline:over_time"},
 }
 
 

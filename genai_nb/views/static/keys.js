@@ -76,7 +76,8 @@ export function press(root, key) {
 export function helpOf(root) {
   const rows = new Map();
   for (const list of listsOf(root)) {
-    rows.set(list.dataset.list, "Next, previous row").set("Enter", "Open the row");
+    const noun = list.dataset.noun ?? "row";
+    rows.set(list.dataset.list, `Next, previous ${noun}`).set("Enter", `Open the ${noun}`);
     for (const one of list.cursor?.querySelectorAll("[data-key]") ?? []) rows.set(one.dataset.key, one.ariaLabel);
   }
   for (const one of shortcuts(root)) {

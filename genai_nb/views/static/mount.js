@@ -1,4 +1,5 @@
 // Shows frames in an element and turns clicks, keys and forms into requests. `send` is the only transport it knows.
+import { watchBrushes } from "./brush.js";
 import { helpOf, isText, keyOf, press, rove } from "./keys.js";
 import { byId, createMemory, fieldsOf } from "./memory.js";
 import { morph } from "./morph.js";
@@ -201,6 +202,7 @@ export function mount(element, send, noAnswer = NO_ANSWER) {
     else press(root, field.dataset.then);
   }
 
+  watchBrushes(root, request, popover);
   root.addEventListener("input", changed);
   root.addEventListener("compositionend", changed);
   root.addEventListener("focusin", () => rove(page));

@@ -4,7 +4,7 @@ export function createPopover(root) {
   const box = root.appendChild(Object.assign(document.createElement("div"), { className: "popover", popover: "manual" }));
   box.role = "tooltip";
   box.tabIndex = -1;
-  let anchor, timer, pinned;
+  let anchor, timer, pinned, pointerY;
 
   function open(element, content, pin = false) {
     clearTimeout(timer);
@@ -19,9 +19,10 @@ export function createPopover(root) {
     const at = anchor.getBoundingClientRect();
     const [width, height] = [box.offsetWidth, box.offsetHeight];
     // In a table it goes beside the verdict, which leaves the pointer free to run down the column.
-    const beside = anchor.closest("td") && [at.right + 6, at.left - width - 6].find((x) => x > 8 && x + width < innerWidth - 8);
+    const beside = anchor.closest("td,[data-brush]") && [at.right + 6, at.left - width - 6].find((x) => x > 8 && x + width < innerWidth - 8);
     const below = at.bottom + height + 12 < innerHeight ? at.bottom + 4 : at.top - height - 4;
-    box.style.top = `${Math.max(8, beside ? Math.min(at.top - 10, innerHeight - height - 8) : below)}px`;
+    const level = anchor.matches("[data-brush] :hover") ? pointerY - height / 2 : at.top - 10;
+    box.style.top = `${Math.max(8, beside ? Math.min(level, innerHeight - height - 8) : below)}px`;
     box.style.left = `${beside || Math.max(8, Math.min(at.left, innerWidth - width - 8))}px`;
   }
 
@@ -37,9 +38,11 @@ export function createPopover(root) {
   const explain = (element) => open(element, element.querySelector("template").content.cloneNode(true));
   const later = (step, delay) => (clearTimeout(timer), (timer = setTimeout(step, delay)));
 
-  root.addEventListener("pointerover", ({ target }) => {
+  root.addEventListener("pointerover", ({ target, clientY }) => {
     const element = target.closest("[data-pop]");
+    pointerY = clientY;
     if (box.contains(target) || (anchor && (pinned || element === anchor))) clearTimeout(timer);
+    else if (element?.closest("[data-brush]")) explain(element);
     else if (element) later(() => element.isConnected && explain(element), anchor ? 90 : 160);
     else later(close, 160);
   });

@@ -1,19 +1,34 @@
 // anywidget's entry point: frames arrive as a trait, and requests leave as custom messages.
-import { mount } from "./mount.js";
 
 const inflate = (bytes) => new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).text();
 
+async function load(packed) {
+  const url = URL.createObjectURL(new Blob([await inflate(packed)], { type: "text/javascript" }));
+  return import(url).finally(() => URL.revokeObjectURL(url));
+}
+
 export default {
   async render({ model, el }) {
+    const { mount } = await load(model.get("_script"));
     const twin = `[data-gn-twin="${model.get("_twin")}"]`;
     const style = el.appendChild(document.createElement("style"));
     const screen = mount(el, (request) => model.send(request));
-    let painted = inflate(model.get("_styles")).then((css) => {
-      style.textContent = `${css}${twin},.jp-OutputArea-child:has(>*>${twin}){display:none!important}`;
-    });
+    let [painted, styled] = [Promise.resolve(), null];
+    el.classList.add(`gn-${model.get("_twin")}`);
+    async function show(frame, styles) {
+      const [html, css] = await Promise.all([inflate(frame.html), styles !== styled && inflate(styles)]);
+      if (css) style.textContent = `${css}${twin},.jp-OutputArea-child:has(>*>${twin}){display:none!important}`;
+      styled = styles;
+      screen.paint({ ...frame, html });
+    }
     function paint() {
       const frame = model.get("_frame");
-      painted = painted.then(async () => screen.paint({ ...frame, html: await inflate(frame.html) })).catch(reportError);
+      painted = painted.then(() => show(frame, model.get("_styles"))).catch(reportError);
+    }
+    function tell(action) {
+      try {
+        model.send({ action });
+      } catch {} // a saved widget has no kernel
     }
     const catchUp = () => model.get("_stale") && screen.refresh();
     model.on("change:_frame", paint);
@@ -21,6 +36,7 @@ export default {
     paint();
     await painted;
     catchUp();
-    return screen.unmount;
+    tell("arrive");
+    return () => (screen.unmount(), tell("leave"));
   },
 };

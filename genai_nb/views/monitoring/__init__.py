@@ -1,0 +1,1 @@
+"""The Monitoring tab: production traffic and its scores over time."""

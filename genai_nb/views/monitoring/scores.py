@@ -1,0 +1,148 @@
+"""One name of feedback over time. It is counted by the same `Column` as a run's score, so the two always agree."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from genai_nb.entities.monitoring import Alert, Monitor
+from genai_nb.entities.scores import APP_ERROR, ScorerInfo, ScoreSummary
+from genai_nb.stats.column import FIELDS, Column, Mask
+from genai_nb.store.series import Stretch
+from genai_nb.store.series_rows import SCORE, Rows
+from genai_nb.views import formats
+from genai_nb.views.monitoring.buckets import Buckets
+
+
+class Threshold(NamedTuple):
+    value: float
+    side: str
+    """The side on which it is breached: "below" or "above"."""
+
+    def breached_by(self, value: float) -> bool:
+        return value < self.value if self.side == "below" else value > self.value
+
+
+@dataclass(frozen=True)
+class Score:
+    name: str
+    monitor: Monitor | None
+    """The registered scorer that gives it, if any does."""
+    stretch: Stretch
+    buckets: Buckets
+
+    @cached_property
+    def rows(self) -> Rows:
+        return self.rows_in(self.stretch)
+
+    @cached_property
+    def column(self) -> Column:
+        return self._column(self.rows)
+
+    @cached_property
+    def total(self) -> ScoreSummary:
+        return self.column.summarize()
+
+    @cached_property
+    def points(self) -> list[ScoreSummary]:
+        """One for each bucket. Where nothing was scored, its mean is None."""
+        cuts = np.searchsorted(self.rows["start"], self.buckets.edges).tolist()
+        return [self.column.take(np.arange(*ends)).summarize() for ends in itertools.pairwise(cuts)]
+
+    @property
+    def by_people(self) -> bool:
+        return self.monitor is None and not self.rows["judged"].any()
+
+    @property
+    def is_rate(self) -> bool:
+        return self.column.kind == "pass_fail"
+
+    @property
+    def alerts(self) -> list[Alert]:
+        return [alert for alert in self.monitor.alerts if alert.score == self.name] if self.monitor else []
+
+    @cached_property
+    def thresholds(self) -> list[Threshold]:
+        """Those of its alerts that are on the scale of its mean."""
+        found = []
+        # Where lower is better, the mean is the share that is true, and so the share that does not pass.
+        reversed_rate = self.is_rate and self.column.greater_is_better is False
+        for alert in self.alerts:
+            is_mean = alert.metric == "mean" and not self.column.scorer.has_pass_if
+            if is_mean or (alert.metric == "pass_rate" and self.is_rate):
+                for value, side, other in ((alert.below, "below", "above"), (alert.above, "above", "below")):
+                    if value is not None:
+                        found.append(
+                            Threshold(1 - value, other) if reversed_rate and not is_mean else Threshold(value, side)
+                        )
+        return list(dict.fromkeys(found))
+
+    @property
+    def limit(self) -> Threshold | None:
+        """What tells a number's poor values from the rest: its alert or, given a direction, its mean."""
+        if self.column.kind != "number" or self.total.mean is None:
+            return None
+        if self.thresholds or self.column.greater_is_better is None:
+            return next(iter(self.thresholds), None)
+        return Threshold(self.total.mean, "below" if self.column.greater_is_better else "above")
+
+    def amount(self, value: float | None) -> str:
+        return formats.percent(value) if self.is_rate else formats.number(value)
+
+    def interval(self, summary: ScoreSummary) -> str:
+        return f"{self.amount(summary.low).removesuffix('%')}–{self.amount(summary.high)}"
+
+    def rows_in(self, stretch: Stretch) -> Rows:
+        """Its feedback, and the crashed traces that its monitor drew. A person's label outranks a crash too."""
+        given = stretch.scores.get(self.name, np.empty(0, SCORE))
+        crashed = stretch.scores.get(self.monitor.key) if self.monitor else None
+        if crashed is None:
+            return given
+        crashed = crashed[~np.isin(crashed["key"], given["key"])]
+        whole = np.dtype((np.void, SCORE.itemsize))
+        places = np.searchsorted(given["start"], crashed["start"])
+        return np.insert(given.view(whole), places, crashed.view(whole)).view(SCORE)
+
+    def column_of(self, rows: Rows) -> Column:
+        """Some of its rows, read as the same kind of score as the whole."""
+        part = self._column(rows)
+        part.__dict__.update(kind=self.column.kind, worst=self.column.worst)
+        return part
+
+    def failing(self, column: Column) -> Mask:
+        poor = self.limit.breached_by(column.grades) if self.limit else column.fails  # type: ignore[arg-type]
+        return poor | column.in_state(APP_ERROR)
+
+    def _column(self, rows: Rows) -> Column:
+        data = np.zeros((len(FIELDS), len(rows)))
+        for line, field in zip(data, FIELDS, strict=True):
+            if field in SCORE.names:  # type: ignore[operator]
+                line[:] = rows[field]
+        info = self.monitor.latest.info if self.monitor else ScorerInfo(self.name)
+        column = Column(self.name, info, 1, data)
+        if info.has_pass_if:
+            _apply_known_outcomes(column)
+        return column
+
+
+def _apply_known_outcomes(column: Column) -> None:
+    """A person's rating passes if the scorer's `pass_if` passed that same number, since the rule cannot be run here."""
+    unknown = np.isnan(column["passed"]) & (column["human"] == 1)
+    for number in np.unique(column["number"][unknown]):
+        same = column["number"] == number
+        if len(outcomes := column["passed"][same & (column["human"] == 0)]):
+            column["passed"][same & unknown] = outcomes[0]
+
+
+def of_stretch(stretch: Stretch, monitors: Sequence[Monitor], buckets: Buckets) -> list[Score]:
+    """Those of the registered scorers, then any other feedback that has a mean, the commonest first."""
+    owners = {name: monitor for monitor in monitors for name in monitor.score_names or [monitor.name]}
+    names = [name for name in stretch.scores if isinstance(name, str) and name not in owners]
+    others = [Score(name, None, stretch, buckets) for name in sorted(names, key=lambda n: (-len(stretch.scores[n]), n))]
+    registered = [Score(name, monitor, stretch, buckets) for name, monitor in owners.items()]
+    return registered + [score for score in others if score.column.kind != "label"]

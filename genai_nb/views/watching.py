@@ -1,0 +1,52 @@
+"""Tells the widgets that are on a screen when another process has written to their store."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable
+
+from genai_nb.exceptions import StoreError
+from genai_nb.store import Store
+
+POLL_SECONDS = 3.0
+
+Mark = tuple[int, int]
+_lock = threading.Lock()
+_watchers: dict[Store, dict[Callable[[], object], Mark]] = {}
+
+
+def mark(store: Store) -> Mark:
+    """A value that differs once another process has written. This one's edits are announced by the store itself."""
+    connection, _, others = store.version()
+    return connection, others
+
+
+def watch(store: Store, callback: Callable[[], object], since: Mark) -> None:
+    """One thread serves all of a store's callbacks, and ends with the last of them."""
+    with _lock:
+        if store not in _watchers:
+            threading.Thread(target=_poll, args=[store], name="genai_nb-watcher", daemon=True).start()
+        _watchers.setdefault(store, {}).setdefault(callback, since)
+
+
+def unwatch(store: Store, callback: Callable[[], object]) -> None:
+    with _lock:
+        _watchers.get(store, {}).pop(callback, None)
+
+
+def _poll(store: Store) -> None:
+    while True:
+        time.sleep(POLL_SECONDS)
+        with _lock:
+            if not _watchers[store]:
+                del _watchers[store]
+                return
+        with contextlib.suppress(StoreError):  # a view reports it when it next reads
+            now = mark(store)
+            with _lock:
+                behind = [callback for callback, seen in _watchers[store].items() if seen != now]
+                _watchers[store].update(dict.fromkeys(behind, now))
+            for callback in behind:
+                callback()
