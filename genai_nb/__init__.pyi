@@ -36,6 +36,10 @@ from .genai.evaluation.api import start_evaluation as start_evaluation
 from .genai.evaluation.job import EvaluationJob as EvaluationJob
 from .genai.evaluation.result import EvaluationResult as EvaluationResult
 from .genai.evaluation.result import load_result as load_result
+from .genai.gating.baselines import load_baseline as load_baseline
+from .genai.gating.baselines import save_baseline as save_baseline
+from .genai.gating.checks import gate as gate
+from .genai.gating.report import GateReport as GateReport
 from .genai.labeling.quick import label as label
 from .genai.labeling.quick import label_pairs as label_pairs
 from .genai.prompts.registry import delete_prompt_alias as delete_prompt_alias
@@ -46,6 +50,12 @@ from .genai.prompts.registry import set_prompt_alias as set_prompt_alias
 from .genai.scorers.base import Scorer as Scorer
 from .genai.scorers.base import scorer as scorer
 from .genai.trust.agreement import agreement as agreement
+from .interop.exporting import export_traces as export_traces
+from .interop.importing import import_traces as import_traces
+from .interop.mlflow_db import import_mlflow as import_mlflow
+from .interop.otlp.forwarding import forward_traces as forward_traces
+from .interop.otlp.processor import SpanProcessor as SpanProcessor
+from .interop.pruning import prune_traces as prune_traces
 from .interop.reading import read_rows as read_rows
 from .llm.defaults import set_default_judge as set_default_judge
 from .llm.prices import set_price as set_price
@@ -107,6 +117,7 @@ from .tracking.runs import start_run as start_run
 from .tracking.search import search_runs as search_runs
 from .views.browser import ui as ui
 from .views.charts.runs import plot_runs as plot_runs
+from .views.monitoring.timeline import timeline as timeline
 from .views.widget import show as show
 from .web.background import serve as serve
 

@@ -8,6 +8,10 @@ from genai_nb import store
 from tests.provider import provider  # noqa: F401
 
 SHARED = Path(__file__).parents[2] / "shared"
+SETTINGS = (
+    *("GENAI_NB_DB", "GENAI_NB_JUDGE", "GENAI_NB_TOKEN", "GENAI_NB_INGEST"),
+    *("MLFLOW_", "OPENAI_", "DATABRICKS_", "OTEL_", "LANGSMITH_", "LANGCHAIN_"),
+)
 
 
 @pytest.fixture(scope="session")
@@ -22,11 +26,13 @@ def shared():
 def fresh_store(tmp_path, monkeypatch):
     """Every test works in an empty folder with a store of its own, and with no provider configured."""
     for name in list(os.environ):
-        if name.startswith(("GENAI_NB_DB", "GENAI_NB_JUDGE", "MLFLOW_", "OPENAI_", "DATABRICKS_")):
+        if name.startswith(SETTINGS):
             monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
     selected = store.select(tmp_path / ".genai_nb" / "store.db")
     yield selected
+    if monitor := selected.memo.get(("monitoring", os.getpid())):
+        monitor.close(0)
     selected.close()
 
 

@@ -7,7 +7,10 @@ import sys
 import typer
 
 from genai_nb.cli.demo import demo
+from genai_nb.cli.gate import compare, evaluate
+from genai_nb.cli.monitor import monitor
 from genai_nb.cli.serve import serve
+from genai_nb.cli.transfer import export, import_, prune
 from genai_nb.exceptions import MlflowException
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -19,7 +22,13 @@ def describe() -> None:
 
 
 app.command()(demo)
+app.command("eval")(evaluate)
+app.command()(compare)
 app.command()(serve)
+app.command()(monitor)
+app.command("import")(import_)
+app.command()(export)
+app.command()(prune)
 
 
 def main() -> None:

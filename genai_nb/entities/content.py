@@ -54,7 +54,7 @@ def _main_text(value: Any, fields: tuple[str, ...], role: str, whole: Callable[[
     if isinstance(value, str):
         return value
     if isinstance(value, dict):
-        if len(value) == 1:
+        if len(value) == 1 and not _holds_dicts(value.get("choices")):
             return _main_text(next(iter(value.values())), fields, role, whole)
         if "role" in value and value.get("content"):
             return message_text(value["content"])

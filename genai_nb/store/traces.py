@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from genai_nb.entities import Span, SpanEvent, SpanStatus, Trace, TraceData, TraceInfo, TraceState, keys
+from genai_nb.entities.arrival import footprint
 from genai_nb.entities.content import request_preview, response_preview
-from genai_nb.entities.encoding import dumps, encode, loads
+from genai_nb.entities.encoding import dumps, loads
 from genai_nb.entities.span import OK
 from genai_nb.exceptions import NotFound
 from genai_nb.runtime import collector
@@ -36,12 +37,7 @@ class TraceWrite:
     @property
     def size(self) -> int:
         """About how many bytes of memory it holds while it waits."""
-        total = 0
-        for span in self.spans:
-            total += 600 + len(span.inputs_json or "") + len(span.outputs_json or "")
-            if span.own_attributes or span.events:
-                total += len(encode([span.own_attributes, *(event.attributes for event in span.events)]))
-        return total
+        return sum(map(footprint, self.spans))
 
     @staticmethod
     def apply(db: sqlite3.Connection, batch: Sequence[TraceWrite]) -> None:

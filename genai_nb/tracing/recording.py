@@ -69,7 +69,7 @@ class Recording:
     def checkpoint(self) -> None:
         """Store the trace while it is still in progress, for someone who wants to read or assess it now."""
         trace = self.to_trace()
-        spans = [span if span.end_time_ns else _processed(copy.copy(span)) for span in trace.data.spans]
+        spans = [span if span.end_time_ns else processed(copy.copy(span)) for span in trace.data.spans]
         self.store.enqueue(TraceWrite(trace.info, spans))
 
     def finish(self, root: Span) -> None:
@@ -117,7 +117,7 @@ class RecordedSpan(LiveSpan):
 
     def _ended(self) -> None:
         if settings.span_processors:
-            _processed(self)
+            processed(self)
         if self.parent_id is None:
             self.recording.finish(self)
         elif self.recording.finished:
@@ -194,7 +194,7 @@ def _open(recording: Recording, parent_id: str | None, name: str, span_type: str
     return span
 
 
-def _processed(span: Span) -> Span:
+def processed(span: Span) -> Span:
     """Run the user's span processors, and note on the span if its outputs are no longer the app's."""
     span.own_attributes = dict(span.own_attributes)
     before = span.outputs_json
