@@ -12,7 +12,7 @@ from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 from genai_nb.exceptions import StoreError
-from genai_nb.store import opening
+from genai_nb.store import filters, opening
 from genai_nb.store.file import File
 from genai_nb.store.waiting import Wait, is_busy, patiently
 
@@ -24,8 +24,9 @@ _CALLERS_FAULTS = (sqlite3.IntegrityError, sqlite3.ProgrammingError, sqlite3.Dat
 class Connection:
     """It is opened on first use. A transaction inside another is part of that one."""
 
-    def __init__(self, file: File) -> None:
-        self.file = file
+    def __init__(self, file: File, second: Connection | None = None) -> None:
+        """`second` is closed whenever this one is, since a process's connections share their view of the log."""
+        self.file, self._second = file, second
         self.lock = threading.RLock()
         self.openings = 0
         self._db: sqlite3.Connection | None = None
@@ -66,15 +67,17 @@ class Connection:
             self._afterwards.append(callback)
 
     def close(self) -> None:
-        with self.lock:
+        with self.lock, self._second.lock if self._second else contextlib.nullcontext():
             db, self._db = self._db, None
-            if db is None:
-                return
-            with contextlib.suppress(sqlite3.Error, OSError):
-                if self.file.is_lost():
-                    # The log must go with the file that it belongs to, or SQLite would apply it to the next one there.
-                    db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-            db.close()
+            if db is not None:
+                with contextlib.suppress(sqlite3.Error, OSError):
+                    if self.file.is_lost():
+                        # The log must go with its own file, or SQLite would apply it to the next one at this path.
+                        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                db.close()
+            if self._second:
+                self._second.close()
+                self.file.closed()
 
     @contextlib.contextmanager
     def _outermost(
@@ -95,8 +98,6 @@ class Connection:
                             self.file.unsynced |= db.total_changes != changes
                         break
                 except (sqlite3.DatabaseError, OSError) as error:
-                    if isinstance(error, _CALLERS_FAULTS):
-                        raise
                     raise self._explain(error) from error
                 finally:
                     self._thread = None
@@ -115,8 +116,6 @@ class Connection:
                 raise opening.Damaged(self.file.damage)
             yield db
         except (sqlite3.DatabaseError, OSError) as error:
-            if isinstance(error, _CALLERS_FAULTS):
-                raise
             # On a full disk SQLite may have undone the whole transaction. Even if the caller goes on, the rest of it
             # must not be committed as if nothing were missing.
             self._spoiled = self._explain(error)
@@ -131,7 +130,7 @@ class Connection:
             raise self.file.loss()
         if write and self.file.damage:
             raise opening.Damaged(self.file.damage)
-        if self._stamp and self._stamp != self.file.stamp():
+        if (self._stamp and self._stamp != self.file.stamp()) or (self._second and self.file.has_lost_log()):
             self.close()
         try:
             if self._db is None:
@@ -157,6 +156,11 @@ class Connection:
             raise
 
     def _explain(self, error: sqlite3.DatabaseError | OSError) -> StoreError:
+        """What is the caller's fault, and not the file's, is raised as it is."""
+        if refusal := filters.take_refusal():
+            raise refusal from None
+        if isinstance(error, _CALLERS_FAULTS):
+            raise error
         explained = opening.explain(self.file.path, error)
         if isinstance(explained, opening.Damaged) and self._db is not None:
             self.file.damage = str(explained)

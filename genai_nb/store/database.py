@@ -53,9 +53,10 @@ class Store:
 
         `flush=False` is for the quick look-ups of a running app, which wait for no other thread's work.
         """
-        if not self._main.is_inside() and (not flush or self._aside.is_inside()):
+        if not self._main.is_inside() and (self._aside.is_inside() or not (flush or self._file.has_lost_log())):
             return self._aside.transaction(write=False)
-        self._drain()
+        if flush:
+            self._drain()
         return self._main.transaction(write=False)
 
     def write(self) -> Transaction:
@@ -109,12 +110,12 @@ class Store:
         """Write what is queued and release the file. The next use opens it again."""
         self._drain()
         with self._main.lock, self._aside.lock:
-            self._aside.close()
             self._main.close()
             self._file.forget()
 
     def _start_afresh(self, *, forked: bool = False) -> None:
-        self._main, self._aside = Connection(self._file), Connection(self._file)
+        self._aside = Connection(self._file)
+        self._main = Connection(self._file, self._aside)
         self._queue = Queue(self._main, forked=forked)
 
     def _drain(self) -> None:
@@ -150,7 +151,6 @@ def _before_fork() -> None:
         store._main.lock.acquire()
         store._aside.lock.acquire()
         _forking.append(store)
-        store._aside.close()
         store._main.close()
 
 

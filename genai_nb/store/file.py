@@ -16,11 +16,13 @@ class File:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._log_path = opening.beside(path, "-wal")
         self.damage: str | None = None
         """Set once damage has been met. From then on nothing is written."""
         self.unsynced = False
         """Whether this process has committed something that a power cut could take back."""
         self._identity: tuple[int, int] | None = None
+        self._log: int | None = None
         self._is_local = self._is_checked = self._is_lost = False
 
     def open(self) -> tuple[sqlite3.Connection, object]:
@@ -33,13 +35,13 @@ class File:
             db = opening.connect_read_only(self.path)
         else:
             db = opening.connect(self.path, is_local=self._is_local, check=not self._is_checked)
-            self._is_checked = True
+            self._is_checked, self._log = True, self._log or self._log_now()
         self._identity = identity
         return db, stamp
 
     def stamp(self) -> object:
         """Changes when the file is written, gets a log, or becomes writable."""
-        stat, has_log = self.path.stat(), opening.beside(self.path, "-wal").exists()
+        stat, has_log = self.path.stat(), self._log_path.exists()
         return stat.st_mtime_ns, stat.st_size, has_log, opening.is_writable(self.path)
 
     def is_lost(self) -> bool:
@@ -51,6 +53,18 @@ class File:
                 self._is_lost = True
         return self._is_lost
 
+    def has_lost_log(self) -> bool:
+        """Whether the log that the open connections use is no longer the file's, so that they must be opened again.
+
+        A process that opens the file by other means, to copy or zip it, loses its locks on it. The next process to
+        close the store then takes itself for the last, and removes the log.
+        """
+        return self._log is not None and self._log != self._log_now()
+
+    def closed(self) -> None:
+        """Note that no connection is open."""
+        self._log = None
+
     def loss(self) -> StoreError:
         return StoreError(
             f"{self.path} was deleted, moved or replaced while it was open. Restart the kernel, or call "
@@ -58,8 +72,9 @@ class File:
         )
 
     def forget(self) -> None:
-        """Take whatever is at the path when it is next opened."""
-        self._identity, self.damage, self._is_checked = None, None, False
+        """Take whatever is at the path when it is next opened. A damaged file must be replaced first."""
+        if not self.damage:
+            self._identity, self._is_checked = None, False
 
     def sync(self) -> None:
         """Put all commits on disk. They are in the log, or else SQLite has synced them itself."""
@@ -68,11 +83,17 @@ class File:
         self.unsynced = False
         try:
             # SQLite holds no lock on the log, so closing it here releases none.
-            with contextlib.suppress(FileNotFoundError), opening.beside(self.path, "-wal").open("r+b") as log:
+            with contextlib.suppress(FileNotFoundError), self._log_path.open("r+b") as log:
                 os.fsync(log.fileno())
         except OSError as error:
             self.unsynced = True
             raise opening.explain(self.path, error) from error
+
+    def _log_now(self) -> int | None:
+        try:
+            return self._log_path.stat().st_ino
+        except OSError:
+            return None
 
     def _identify(self) -> tuple[int, int]:
         stat = self.path.stat()

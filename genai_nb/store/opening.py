@@ -11,8 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from genai_nb.exceptions import StoreError
-from genai_nb.store import migrating
-from genai_nb.store.waiting import LOCK_TIMEOUT as LOCK_TIMEOUT
+from genai_nb.store import filters, migrating
 from genai_nb.store.waiting import MOMENT, code_of, patiently
 
 FOLDER = ".genai_nb"
@@ -129,7 +128,7 @@ def _closed_on_error(db: sqlite3.Connection) -> Iterator[sqlite3.Connection]:
 
 def _tuned(db: sqlite3.Connection) -> sqlite3.Connection:
     db.execute("PRAGMA cache_size = -128000")  # in kB, taken only as needed: enough to sort 100,000 rows
-    db.create_function("regexp", 2, _matches, deterministic=True)
+    db.create_function("regexp", 2, filters.matches, deterministic=True)
     return db
 
 
@@ -170,7 +169,3 @@ def _upgrade(db: sqlite3.Connection) -> None:
     migrating.apply(db)
     db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-
-
-def _matches(pattern: str, text: object) -> bool:
-    return text is not None and re.search(pattern, str(text)) is not None
