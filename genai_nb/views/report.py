@@ -1,4 +1,4 @@
-"""A comparison or a run as one page, with no script, that a colleague can open offline."""
+"""A comparison, a run or a gate's verdict as one page, with no script, that a colleague can open offline."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from genai_nb import store
 from genai_nb.entities.scores import APP_ERROR
 from genai_nb.exceptions import InvalidInput
 from genai_nb.genai.evaluation.result import EvaluationResult
+from genai_nb.genai.gating.report import GateReport
 from genai_nb.store import pairs, summaries
 from genai_nb.views import assets, templating
 from genai_nb.views.run_table import RunTable
@@ -20,11 +21,21 @@ MAX_ROWS = 300
 
 
 def html(subject: object) -> str:
+    title, body = _gate(subject) if isinstance(subject, GateReport) else _evidence(subject)
+    return str(templating.render("report.html", title=title, body=Markup(assets.standalone(body))))
+
+
+def _gate(report: GateReport) -> tuple[str, Markup]:
+    subject = report.comparison or report.result
+    evidence = _evidence(subject)[1] if subject else ""
+    return report.headline, templating.render("gate_report.html", report=report, evidence=evidence)
+
+
+def _evidence(subject: object) -> tuple[str, Markup]:
     if not hasattr(subject, "store"):
         raise InvalidInput(f"There is no report of a {type(subject).__name__}. Pass a result or a comparison.")
     with store.using(subject.store):
-        title, body = _run(subject) if isinstance(subject, EvaluationResult) else _comparison(subject)
-    return str(templating.render("report.html", title=title, body=Markup(assets.standalone(body))))
+        return _run(subject) if isinstance(subject, EvaluationResult) else _comparison(subject)
 
 
 def _comparison(comparison: Any) -> tuple[str, Markup]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from genai_nb.entities import Run
 from genai_nb.entities.content import message_text
 from genai_nb.entities.encoding import dumps
 from genai_nb.entities.references import Reference
@@ -15,6 +16,9 @@ from genai_nb.genai.comparison.pairing import Side
 from genai_nb.store import Store, prompts
 
 Kind = Literal["app", "prompt", "parameter", "dataset", "scorer", "setting"]
+
+FROM_FILE = "baseline_digest"
+"""In the details of a run that was loaded from a baseline file."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,8 +41,10 @@ class Difference:
 
 
 def differences(baseline: Side, candidate: Side) -> list[Difference]:
-    found = _prompts(baseline, candidate)
-    for kind, read in _FACTS:
+    # Version numbers count within one store, so a baseline file has none to compare.
+    one_store = not any(FROM_FILE in side.evaluation.details for side in (baseline, candidate))
+    found = _prompts(baseline, candidate) if one_store else []
+    for kind, read in _FACTS if one_store else _PORTABLE_FACTS:
         found += _differing(kind, read(baseline), read(candidate), candidate.name)
     return found + _scorers(baseline, candidate)
 
@@ -54,12 +60,16 @@ def _dataset(side: Side) -> dict[str, str]:
     return {"version": f"{dataset['name']} v{dataset['version']}"} if dataset else {}
 
 
-_FACTS: list[tuple[Kind, Callable[[Side], Mapping[str, Any]]]] = [
-    ("app", _app),
-    ("parameter", lambda side: (side.evaluation.details.get("model_params") or {}) | side.run.data.params),
+def parameters(details: Mapping[str, Any], run: Run) -> dict[str, Any]:
+    return (details.get("model_params") or {}) | run.data.params
+
+
+_Facts = list[tuple[Kind, Callable[[Side], Mapping[str, Any]]]]
+_PORTABLE_FACTS: _Facts = [
+    ("parameter", lambda side: parameters(side.evaluation.details, side.run)),
     ("setting", lambda side: {"repeats": side.repeats}),
-    ("dataset", _dataset),
 ]
+_FACTS: _Facts = [("app", _app), *_PORTABLE_FACTS, ("dataset", _dataset)]
 
 
 def _prompts(baseline: Side, candidate: Side) -> list[Difference]:

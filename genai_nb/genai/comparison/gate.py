@@ -6,6 +6,7 @@ import logging
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from numbers import Real
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -21,24 +22,46 @@ from genai_nb.store import evaluations
 
 Tolerance = float | Mapping[str, float]
 
+APP_CHECK, ROWS_CHECK = "app errors", "rows kept"
+
 _log = logging.getLogger("genai_nb")
 
 
+class Finding(NamedTuple):
+    """One thing that the gate has to say about a candidate."""
+
+    kind: Literal["regression", "broken", "doubt"]
+    """A run is broken when its numbers cannot be trusted. A doubt alone fails nothing."""
+    check: str
+    text: str
+
+
 def failures(matchups: Sequence[Matchup], tolerance: Tolerance, only_significant: bool) -> list[str]:
-    allowed = _tolerances(tolerance, [name for matchup in matchups for name in matchup.scores])
-    found: list[str] = []
-    for matchup in matchups:
-        for name, score in matchup.scores.items():
-            # Rounded, so that a drop of 0.05000000000000004 is within 0.05.
-            if float(f"{-score.gain:.12g}") > allowed[name] and (score.significant or not only_significant):
-                found.append(_drop(score, allowed[name]))
-            elif doubt := _unjudged(score, allowed[name]):
-                _log.warning("The gate cannot judge %s in %s: %s", name, score.run, doubt)
-        found += [*_app_errors(matchup), *_lost_rows(matchup), *_unsound(matchup)]
-    return list(dict.fromkeys(found))
+    allowed = tolerances(tolerance, [name for matchup in matchups for name in matchup.scores])
+    found = dict.fromkeys(item for matchup in matchups for item in findings(matchup, allowed, only_significant))
+    for item in found:
+        if item.kind == "doubt":
+            _log.warning("%s", item.text)
+    return [item.text for item in found if item.kind != "doubt"]
 
 
-def _tolerances(tolerance: Tolerance, names: list[str]) -> dict[str, float]:
+def findings(matchup: Matchup, allowed: Mapping[str, float], only_significant: bool) -> Iterator[Finding]:
+    for name, score in matchup.scores.items():
+        # Rounded, so that a drop of 0.05000000000000004 is within 0.05.
+        if float(f"{-score.gain:.12g}") > allowed[name] and (score.significant or not only_significant):
+            yield Finding("regression", score_check(name), _drop(score, allowed[name]))
+        elif doubt := _unjudged(score, allowed[name]):
+            yield Finding("doubt", score_check(name), f"The gate cannot judge {name} in {score.run}: {doubt}")
+    yield from (Finding("regression", APP_CHECK, text) for text in _app_errors(matchup))
+    yield from _lost_rows(matchup)
+    yield from _unsound(matchup)
+
+
+def score_check(name: str) -> str:
+    return f"score {name}"
+
+
+def tolerances(tolerance: Tolerance, names: list[str]) -> dict[str, float]:
     given = dict(tolerance) if isinstance(tolerance, Mapping) else dict.fromkeys(names, tolerance)
     for name, value in given.items():
         if name not in names:
@@ -54,7 +77,7 @@ def _drop(score: ScoreDelta, allowed: float) -> str:
     if score.greater_is_better is None:
         text += (
             " It has no direction, so a fall counts. If lower is better, give its scorer greater_is_better=False;"
-            f" if neither is, pass tolerance={{{score.name!r}: math.inf}}."
+            f" if neither is, pass tolerance={{{score.name!r}: math.inf}}, or --tolerance {score.name}=inf."
         )
     return text
 
@@ -84,7 +107,7 @@ def _app_errors(matchup: Matchup) -> Iterator[str]:
         yield f"The app failed on every row of {side.name}. The first: {error}"
 
 
-def _lost_rows(matchup: Matchup) -> Iterator[str]:
+def _lost_rows(matchup: Matchup) -> Iterator[Finding]:
     baseline, candidate, pairing = matchup.baseline, matchup.candidate, matchup.pairing
     anywhere = np.zeros(len(baseline.roster.traces), bool)
     for name, column in baseline.columns.items():
@@ -92,13 +115,16 @@ def _lost_rows(matchup: Matchup) -> Iterator[str]:
         anywhere |= scored
         if name not in matchup.paired:
             if scored.any():
-                yield f"{candidate.name} lacks the score {name}, which {baseline.name} has."
+                text = f"{candidate.name} lacks the score {name}, which {baseline.name} has."
+                yield Finding("regression", score_check(name), text)
             continue
         before, after = map(_share_left_out, (column, matchup.paired[name].columns[1]))
         if count := int((scored[pairing.baseline] & (after[pairing.candidate] > before[pairing.baseline])).sum()):
-            yield f"{candidate.name} has no {name} on {wording.rows(count)} that {baseline.name} scored."
+            text = f"{candidate.name} has no {name} on {wording.rows(count)} that {baseline.name} scored."
+            yield Finding("regression", score_check(name), text)
     if count := int(anywhere[pairing.only_baseline].sum()):
-        yield f"{candidate.name} lacks {wording.rows(count)} that {baseline.name} scored."
+        text = f"{candidate.name} lacks {wording.rows(count)} that {baseline.name} scored."
+        yield Finding("regression", ROWS_CHECK, text)
 
 
 def _share_left_out(column: Column) -> Floats:
@@ -106,14 +132,16 @@ def _share_left_out(column: Column) -> Floats:
     return column.by_row((column.in_state(SKIPPED) | column.in_state(PENDING)).astype(float))
 
 
-def _unsound(matchup: Matchup) -> Iterator[str]:
+def _unsound(matchup: Matchup) -> Iterator[Finding]:
     for index, side in enumerate(matchup.sides):
         for name, own in side.columns.items():
             column = matchup.paired[name].columns[index] if name in matchup.paired else own
             if errors := int(any_call(column, column.errors).sum()):
-                yield f"{name} could not score {wording.rows(errors)} in {side.name}. {_first_error(side, name)}"
+                text = f"{name} could not score {wording.rows(errors)} in {side.name}. {_first_error(side, name)}"
+                yield Finding("broken", score_check(name), text)
             if stale := int(any_call(column, column["stale"] > 0).sum()):
-                yield f"{name} is stale on {wording.rows(stale)} in {side.name}. Call rescore()."
+                text = f"{name} is stale on {wording.rows(stale)} in {side.name}. Call rescore()."
+                yield Finding("broken", score_check(name), text)
 
 
 def _first_error(side: Side, name: str) -> str:

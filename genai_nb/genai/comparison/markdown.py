@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from genai_nb.entities.content import request_preview, response_preview, shorten
 from genai_nb.genai.comparison import wording
 from genai_nb.genai.comparison.matchup import Matchup
+from genai_nb.genai.comparison.printable import printable
 from genai_nb.store import pairs
 
 _SCORES = ["Score", "Baseline", "Candidate", "Change", "95% interval", "Rows", "Regressed", "Improved", "p (Holm)"]
@@ -22,14 +23,14 @@ def to_markdown(matchups: Sequence[Matchup], max_rows: int) -> str:
 
 def escape(text: str) -> str:
     """Text on one line that renders as itself: no markup, HTML, maths, link or mention."""
-    line = _MARKUP.sub(lambda found: "\\" + found[0], " ".join(text.split()))
+    line = _MARKUP.sub(lambda found: "\\" + found[0], printable(text))
     return line.replace("@", "@\u2060")  # GitHub notifies whoever is named, escaped or not
 
 
 def _blocks(matchup: Matchup, max_rows: int) -> Iterator[str]:
     yield f"### {escape(wording.headline(matchup))}"
     if matchup.scores:
-        yield _table([*_SCORES, "Verdict"], _score_lines(matchup))
+        yield table([*_SCORES, "Verdict"], _score_lines(matchup))
     if notes := [*map(wording.preference, matchup.preferences), *wording.cautions(matchup)]:
         yield "\n".join(f"- {escape(note)}" for note in notes)
     names = [side.name for side in matchup.sides]
@@ -39,10 +40,10 @@ def _blocks(matchup: Matchup, max_rows: int) -> Iterator[str]:
             + [shorten(value or "–") for value in (item.baseline, item.candidate)]
             for item in matchup.differences
         ]
-        yield _table(["What differs", *names], lines)
+        yield table(["What differs", *names], lines)
     if shown := min(matchup.counts["regressed"], max_rows):
         yield f"**Regressions** ({shown:,} of {matchup.counts['regressed']:,} shown)"
-        yield _table(["Input", *names, "Worse on"], _regressions(matchup, shown))
+        yield table(["Input", *names, "Worse on"], _regressions(matchup, shown))
 
 
 def _score_lines(matchup: Matchup) -> Iterator[list[str]]:
@@ -67,6 +68,6 @@ def _regressions(matchup: Matchup, count: int) -> Iterator[list[str]]:
         yield [request_preview(old.inputs) or "", *outputs, why]
 
 
-def _table(headings: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
+def table(headings: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
     heading, *body = ("| " + " | ".join(map(escape, cells)) + " |" for cells in (headings, *lines))
     return "\n".join([heading, "|" + " --- |" * len(headings), *body])

@@ -1,0 +1,129 @@
+"""Saving a run as a file to keep in git, and finding the baseline that a name or a path means."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+import os
+from pathlib import Path
+
+from genai_nb import store as stores
+from genai_nb.entities.encoding import clean_text
+from genai_nb.entities.ids import new_id
+from genai_nb.exceptions import InvalidInput, NotFound
+from genai_nb.genai.comparison.differences import FROM_FILE
+from genai_nb.genai.evaluation.result import EvaluationResult, load_result
+from genai_nb.genai.gating import conversion, document
+from genai_nb.genai.gating.soundness import first_defect
+from genai_nb.store import evaluations, named_runs, runs
+from genai_nb.tracking.experiments import active_experiment_id
+
+SUFFIX = ".json"
+
+Reference = EvaluationResult | str | os.PathLike[str]
+"""A result, a run's id or name, or the path of a baseline file."""
+
+_log = logging.getLogger("genai_nb")
+
+
+def save_baseline(result: EvaluationResult | str, path: str | os.PathLike[str]) -> Path:
+    """Write a run's inputs, outputs and scores to a .json file, to keep in git for `gate` and `genai-nb eval`.
+
+    The file is masked and has no ids or times, so it changes only where an answer or a score does. A run that is
+    partial or has scorer errors is refused, and so is a path that holds anything but an earlier baseline.
+    """
+    result, target = load_result(result), checked_target(path)
+    if defect := first_defect(result):
+        raise InvalidInput(f"The run {result.name!r} cannot be a baseline. {defect}")
+    data = conversion.to_document(result).to_bytes()
+    if len(data) > document.MAX_BYTES:
+        raise InvalidInput(f"The baseline would be over the limit of {document.MAX_BYTES:,} bytes. Use fewer rows.")
+    draft = target.resolve().with_name(f".{new_id()}.tmp")
+    try:
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_bytes(data)
+        draft.replace(target.resolve())
+    except OSError as error:
+        raise InvalidInput(f"Cannot write the baseline {target}: {error.strerror}.") from None
+    finally:
+        if draft.exists():
+            draft.unlink()
+    return target
+
+
+def checked_target(path: str | os.PathLike[str]) -> Path:
+    target = Path(path).expanduser()
+    if target.suffix.lower() != SUFFIX or target.is_dir():
+        raise InvalidInput(f"A baseline is a file whose name ends in {SUFFIX}, which {target} is not.")
+    # Not read as JSON, since saving again is the cure for a damaged one. The zeros are those of UTF-16.
+    held = target.read_bytes().replace(b"\0", b"") if target.exists() else b""
+    if held.strip() and document.FORMAT.encode() not in held:
+        raise InvalidInput(f"{target} holds something other than a baseline. Name another file, or delete it first.")
+    return target
+
+
+def load_baseline(path: str | os.PathLike[str]) -> EvaluationResult:
+    """The run in a file from `save_baseline`, to pass to `gate` or `compare`. A missing or damaged file is refused.
+
+    It joins the current store under the file's name. Loading the same file again adds nothing.
+    """
+    source, store, experiment_id = Path(path).expanduser(), stores.current(), active_experiment_id()
+    found, name = document.read(source), clean_text(source.name)
+    digest = hashlib.sha256(os.fsencode(source.resolve()) + found.to_bytes()).hexdigest()
+    for run_id in named_runs.evaluations(store, name, experiment_id):
+        if (earlier := EvaluationResult(store, run_id)).evaluation.details.get(FROM_FILE) == digest:
+            return earlier
+    result = conversion.to_run(found, store, experiment_id, name)
+    if defect := first_defect(result):
+        runs.set_deleted(store, result.run_id, True)
+        raise InvalidInput(f"{source} cannot be a baseline. {defect}")
+    evaluations.update_details(store, result.evaluation.key, {FROM_FILE: digest})
+    return result
+
+
+def is_file(reference: object) -> bool:
+    return isinstance(reference, os.PathLike) or (isinstance(reference, str) and reference.lower().endswith(SUFFIX))
+
+
+def find(reference: Reference, candidate: EvaluationResult | None = None) -> EvaluationResult:
+    """The baseline for a candidate, in the candidate's store."""
+    store = candidate.store if candidate else stores.current()
+    if isinstance(reference, EvaluationResult):
+        found = _first_sound([reference])
+    elif isinstance(reference, str) and not is_file(reference):
+        found = _first_sound(_named(reference, candidate))
+    else:
+        with stores.using(store):
+            return load_baseline(reference)
+    if found.store is store:
+        return found
+    copy = conversion.to_run(conversion.to_document(found), store, active_experiment_id(store), found.name)
+    evaluations.update_details(store, copy.evaluation.key, {FROM_FILE: None})
+    return copy
+
+
+def _named(name: str, candidate: EvaluationResult | None) -> list[EvaluationResult]:
+    store = stores.current()
+    if candidate and candidate.store is store:
+        experiment_id = runs.info(store, candidate.run_id).experiment_id
+    else:
+        experiment_id = active_experiment_id()
+    try:
+        evaluations.resolve(store, name, experiment_id)
+    except NotFound as error:
+        cure = f"GENAI_NB_DB names another store, and the name of a baseline file ends in {SUFFIX}."
+        raise NotFound(f"{error} {cure}") from None
+    found = named_runs.evaluations(store, name, experiment_id)
+    if candidate and found == [candidate.run_id]:
+        raise InvalidInput(f"The run {candidate.name!r} cannot be its own baseline.")
+    return [EvaluationResult(store, run_id) for run_id in found if not candidate or run_id != candidate.run_id]
+
+
+def _first_sound(results: list[EvaluationResult]) -> EvaluationResult:
+    """Taking only the newest, one broken night would stop every later one from starting."""
+    for result in results:
+        if not first_defect(result):
+            if result is not results[0]:
+                _log.warning("The newest run named %r is broken, so the baseline is %s.", result.name, result.run_id)
+            return result
+    raise InvalidInput(f"The run {results[0].name!r} cannot be a baseline. {first_defect(results[0])}")

@@ -1,0 +1,114 @@
+"""The work of `genai-nb eval` and `compare`: whatever goes wrong ends as a broken report, and so as exit code 2."""
+
+from __future__ import annotations
+
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from genai_nb.entities import failure
+from genai_nb.exceptions import InvalidInput, MlflowException
+from genai_nb.genai.comparison.gate import tolerances
+from genai_nb.genai.evaluation.result import EvaluationResult, load_result
+from genai_nb.genai.gating import baselines, checks, script
+from genai_nb.genai.gating.report import Check, GateReport
+from genai_nb.genai.gating.soundness import RUN_CHECK
+
+
+@dataclass
+class Command:
+    """The options that the two commands share."""
+
+    baseline: str | None
+    tolerance: Sequence[str]
+    only_significant: bool
+    save_baseline: Path | None
+    markdown: Path | None
+    html: Path | None
+    junit: Path | None
+
+    def evaluate(self, file: Path, arguments: Sequence[str], name: str | None) -> GateReport:
+        def candidate() -> EvaluationResult:
+            if not file.is_file():
+                raise InvalidInput(f"There is no file {file}. Name a Python script that calls evaluate().")
+            return script.run(file, arguments, name)
+
+        return self._report(str(file), candidate)
+
+    def compare(self, candidate: str) -> GateReport:
+        load = baselines.load_baseline if baselines.is_file(candidate) else load_result
+        return self._report(candidate, lambda: load(candidate))
+
+    def _report(self, subject: str, candidate: Callable[[], EvaluationResult]) -> GateReport:
+        self._require_own_paths(subject)
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # how a CI runner cancels a job
+        try:
+            # Finds a path that cannot be written before anything is paid for, and leaves no old pass behind a kill.
+            self._write(_broken(subject, "The command did not finish."))
+            report = self._judge(candidate)
+            self._write(report)
+            if report and report.result and self.save_baseline:
+                baselines.save_baseline(report.result, self.save_baseline)
+            return report
+        except KeyboardInterrupt:
+            report = _broken(subject, "Interrupted.")
+        except MlflowException as error:
+            report = _broken(subject, str(error))
+        except Exception as error:  # Python's own exit code for it would be 1, which means a regression
+            print(failure.stack_trace(error), file=sys.stderr)
+            report = _broken(subject, failure.describe(error))
+        self._write(report)
+        return report
+
+    def _judge(self, candidate: Callable[[], EvaluationResult]) -> GateReport:
+        if self.save_baseline:
+            baselines.checked_target(self.save_baseline)
+        if self.baseline is None:
+            if self.tolerance or self.only_significant:
+                raise InvalidInput("--tolerance and --only-significant need a --baseline.")
+            return checks.as_new_baseline(candidate()) if self.save_baseline else checks.gate(candidate())
+        early = baselines.find(self.baseline)
+        self._tolerances(early)
+        result = candidate()
+        # A name is looked up again, since only now is it known which experiment the run is in.
+        baseline = baselines.find(self.baseline, result) if not baselines.is_file(self.baseline) else early
+        return checks.gate(
+            result, baseline, tolerance=self._tolerances(baseline), only_significant=self.only_significant
+        )
+
+    def _tolerances(self, baseline: EvaluationResult) -> dict[str, float]:
+        given = {}
+        for text in self.tolerance:
+            name, _, number = text.rpartition("=")
+            try:
+                given[name] = float(number)
+            except ValueError:
+                raise InvalidInput(f"--tolerance takes a number or SCORE=NUMBER, such as 0.02, not {text!r}.") from None
+        names = list(baseline.scores)
+        return tolerances(dict.fromkeys(names, given.pop("", 0.0)) | given, names)
+
+    def _require_own_paths(self, subject: str) -> None:
+        taken = {Path(path).resolve() for path in (subject, self.baseline, self.save_baseline) if path}
+        for path in filter(None, (self.markdown, self.html, self.junit)):
+            if path.resolve() in taken:
+                raise InvalidInput(f"{path} is named twice, and a report would overwrite it.")
+            taken.add(path.resolve())
+
+    def _write(self, report: GateReport) -> None:
+        for path, render in (
+            (self.junit, report.to_junit),
+            (self.markdown, report.to_markdown),
+            (self.html, report.to_html),
+        ):
+            try:
+                if path:
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    path.write_text(render(), encoding="utf-8")
+            except OSError as error:
+                raise InvalidInput(f"Cannot write the report {path}: {error.strerror}.") from None
+
+
+def _broken(subject: str, cause: str) -> GateReport:
+    return GateReport(subject, [Check(RUN_CHECK, "broken", [cause])])

@@ -1,0 +1,139 @@
+"""A stored run as a baseline document, and back."""
+
+from __future__ import annotations
+
+from itertools import groupby
+from typing import Any
+
+from genai_nb.entities import Span, SpanStatus, SpanStatusCode, SpanType, TraceInfo, TraceState, keys
+from genai_nb.entities.encoding import clean_strings, clean_text, dumps, fingerprint, loads, plain, snapshot
+from genai_nb.entities.ids import new_id, new_span_id, new_trace_id, now_ms
+from genai_nb.entities.scores import APP_ERROR, SCORED, SKIPPED, Cell, ScorerInfo
+from genai_nb.entities.span import OK
+from genai_nb.genai.comparison.differences import parameters
+from genai_nb.genai.evaluation.result import EvaluationResult
+from genai_nb.genai.gating.document import FORMAT, VERSION, Answer, Document, Grade, Row, Scorer
+from genai_nb.stats import grades
+from genai_nb.store import Store, evaluations, runs, summaries
+from genai_nb.store.assessment_rows import Sealed
+from genai_nb.store.evaluations import StoredRow
+from genai_nb.store.scoring import RowWrite, ScoreWrite
+from genai_nb.store.traces import TraceWrite
+
+_SPAN = "baseline"
+
+
+def to_document(result: EvaluationResult) -> Document:
+    """Values are masked again, since a mask may have been set after they were recorded."""
+    evaluation, scores = result.evaluation, result.scores
+    hashes = {row.position: row.inputs_hash for row in evaluations.row_keys(result.store, evaluation.key)}
+    rows = []
+    for _, group in groupby(evaluations.rows(result.store, evaluation.key), lambda c: c.position // evaluation.repeats):
+        calls = list(group)
+        inputs, identity = plain(calls[0].trace.inputs), hashes[calls[0].position]
+        rows.append(
+            Row(
+                inputs=inputs,
+                inputs_hash=None if fingerprint(dumps(inputs)) == identity else identity,
+                expectations=plain(calls[0].expectations),
+                answers=[_answer(call, sorted(scores)) for call in calls],
+            )
+        )
+    scorers = {
+        name: _scorer(info, sorted(score.name for score in scores.values() if score.scorer == name))
+        for name, info in evaluation.scorers.items()
+    }
+    settings = clean_strings(
+        dict(sorted(parameters(evaluation.details, runs.get(result.store, result.run_id)).items()))
+    )
+    return Document(format=FORMAT, version=VERSION, parameters=settings, scorers=scorers, rows=rows)
+
+
+def _scorer(info: ScorerInfo, scores: list[str]) -> Scorer:
+    return Scorer(
+        scores=scores,
+        settings=info.definition.get("settings"),
+        code=info.definition.get("code"),
+        greater_is_better=info.greater_is_better,
+        value_range=info.value_range,
+        has_pass_if=info.has_pass_if,
+    )
+
+
+def _answer(call: StoredRow, names: list[str]) -> Answer:
+    if call.error is not None:
+        return Answer(error=clean_text(call.error))
+    return Answer(output=plain(call.trace.outputs), scores={name: _grade(call.cells[name]) for name in names})
+
+
+def _grade(cell: Cell) -> Any:
+    if cell.state != SCORED:
+        return None
+    value = loads(cell.value or "null")
+    if isinstance(value, int | float | str) and _cell(value) == cell._replace(note=None):
+        return plain(value)
+    flags = {"human": bool(cell.human), "disputed": bool(cell.disputed)}
+    return Grade(value=plain(value), number=cell.number, passed=cell.passed, **flags)
+
+
+def _cell(grade: Any) -> Cell:
+    if not isinstance(grade, Grade):
+        return Cell(SKIPPED) if grade is None else grades.scored(grades.Verdict(grade))
+    weight = max(len(grade.value), 1) if isinstance(grade.value, list) and grade.number is not None else 1
+    return Cell(SCORED, dumps(grade.value), grade.number, grade.passed, weight, int(grade.human), int(grade.disputed))
+
+
+def to_run(document: Document, store: Store, experiment_id: str, name: str) -> EvaluationResult:
+    """A new run with the document's rows. One whose writing is cut short is partial, and so is never a baseline."""
+    run_id = runs.create(store, experiment_id, name, {keys.RUN_TYPE: keys.EVALUATION_RUN})
+    runs.log_params(store, run_id, document.parameters)
+    calls = [(row, answer) for row in document.rows for answer in row.answers]
+    run = evaluations.save(store, run_id, len(calls), document.repeats, {"data_rows": len(document.rows)})
+    evaluations.save_scorers(store, run, [_info(*named) for named in document.scorers.items()])
+    for position, (row, answer) in enumerate(calls):
+        trace = _trace(row, answer, experiment_id, run_id)
+        trace_id = trace.info.trace_id
+        identity = fingerprint(dumps(row.inputs)) if row.inputs_hash is None else row.inputs_hash
+        expectations = [_sealed("expectation", *pair, "HUMAN") for pair in row.expectations.items()]
+        store.enqueue(trace)
+        store.enqueue(RowWrite(run, position, trace_id, identity, None, {}, answer.error, expectations))
+        for scorer, about in document.scorers.items():
+            given = {score: grade for score in about.scores if (grade := answer.scores.get(score)) is not None}
+            feedback = [_feedback(*pair) for pair in given.items()]
+            cells = {score: _cell(grade) for score, grade in given.items()}
+            otherwise = Cell(APP_ERROR if answer.error else SKIPPED)
+            store.enqueue(ScoreWrite(run, position, trace_id, scorer, feedback, cells, otherwise, row.expectations))
+    store.flush()
+    runs.set_status(store, run_id, "FINISHED")
+    summaries.save_metrics(store, run)
+    return EvaluationResult(store, run_id)
+
+
+def _info(name: str, scorer: Scorer) -> ScorerInfo:
+    rules = scorer.model_dump(include={"greater_is_better", "value_range", "has_pass_if"})
+    return ScorerInfo(name, {"import_path": None, "settings": scorer.settings, "code": scorer.code}, **rules)
+
+
+def _trace(row: Row, answer: Answer, experiment_id: str, run_id: str) -> TraceWrite:
+    trace_id, now = new_trace_id(), now_ms()
+    root = Span(trace_id, new_span_id(), None, _SPAN, SpanType.UNKNOWN, now * 10**6, now * 10**6, OK)
+    root.inputs_json = snapshot(row.inputs)
+    if answer.error:
+        root.status = SpanStatus(SpanStatusCode.ERROR, answer.error)
+    else:
+        root.outputs_json = snapshot(answer.output)
+    info = TraceInfo(trace_id, experiment_id, now, 0, TraceState.ERROR if answer.error else TraceState.OK)
+    info.trace_metadata[keys.SOURCE_RUN], info.tags[keys.TRACE_NAME] = run_id, _SPAN
+    return TraceWrite(info, [root])
+
+
+def _feedback(name: str, grade: Any) -> Sealed:
+    if not isinstance(grade, Grade):
+        return _sealed("feedback", name, grade, "CODE")
+    passed = int(grade.passed) if grade.passed in (0, 1) else None
+    return _sealed("feedback", name, grade.value, "HUMAN" if grade.human else "CODE")._replace(passed=passed)
+
+
+def _sealed(kind: str, name: str, value: Any, source: str) -> Sealed:
+    now = now_ms()
+    return Sealed(new_id("a-"), kind, name, "valid", source, "baseline", None, None, now, now, snapshot(value))

@@ -1,0 +1,148 @@
+"""The baseline file: its shape, and its bytes."""
+
+from __future__ import annotations
+
+import json
+import math
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from genai_nb.entities.content import shorten
+from genai_nb.entities.encoding import dumps, loads
+from genai_nb.exceptions import InvalidInput, NotFound
+
+FORMAT, VERSION = "genai_nb baseline", 1
+MAX_BYTES = 200_000_000
+HOW_TO_SAVE = "genai-nb eval FILE.py --save-baseline PATH writes one, and so does gn.save_baseline(result, path)."
+
+_Name = Annotated[str, Field(min_length=1)]
+_Number = Annotated[int, Field(gt=-(10**300), lt=10**300)] | float
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class Grade(_Part):
+    """A score that its value alone does not settle. The fields are those of `Cell`."""
+
+    value: Any
+    number: float | None = None
+    passed: Annotated[float, Field(ge=0, le=1)] | None = None
+    human: bool = False
+    disputed: bool = False
+
+
+class Answer(_Part):
+    """One call of the app."""
+
+    output: Any = None
+    error: _Name | None = None
+    scores: dict[str, bool | _Number | str | Grade | None] = {}
+    """None where the scorer skipped the row. Empty after an error."""
+
+
+class Row(_Part):
+    inputs: Any
+    inputs_hash: Annotated[int, Field(ge=-(2**63), lt=2**63)] | None = None
+    """What the row pairs by, where that cannot be worked out from `inputs` as they are written."""
+    expectations: dict[_Name, Any] = {}
+    answers: list[Answer]
+    """One for each repeat."""
+
+
+class Scorer(_Part):
+    """The fields are those of `ScorerInfo`. There is no import path, so a file cannot name code to run."""
+
+    scores: Annotated[list[_Name], Field(min_length=1)]
+    settings: dict[str, Any] | None = None
+    code: str | None = None
+    greater_is_better: bool | None = None
+    value_range: Annotated[list[float], Field(min_length=2, max_length=2)] | None = None
+    has_pass_if: bool = False
+
+
+class Document(_Part):
+    """A run without its ids, times, costs and rationales, so that the same answers give the same bytes."""
+
+    format: str
+    version: int
+    parameters: dict[str, str] = {}
+    scorers: Annotated[dict[_Name, Scorer], Field(min_length=1)]
+    rows: Annotated[list[Row], Field(min_length=1)]
+
+    @property
+    def repeats(self) -> int:
+        return len(self.rows[0].answers)
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        names = sorted(name for scorer in self.scorers.values() for name in scorer.scores)
+        if len(set(names)) < len(names):
+            raise ValueError("two scorers give one score")
+        for index, row in enumerate(self.rows):
+            if not row.answers or len(row.answers) != self.repeats:
+                raise ValueError(f"rows.{index} has {len(row.answers)} answers, not {self.repeats or 1}")
+            for answer in row.answers:
+                if sorted(answer.scores) != (wanted := [] if answer.error else names):
+                    raise ValueError(f"rows.{index} has the scores {sorted(answer.scores)}, not {wanted}")
+        return self
+
+    def to_bytes(self) -> bytes:
+        """One value a line, so that a diff shows which score of which row has moved."""
+        return json.dumps(self.model_dump(exclude_defaults=True), indent=1, ensure_ascii=False).encode() + b"\n"
+
+
+def read(path: Path) -> Document:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InvalidInput(f"The baseline {path} is over the limit of {MAX_BYTES:,} bytes.")
+        data = path.read_bytes()
+    except FileNotFoundError:
+        raise NotFound(f"There is no baseline at {path}. {HOW_TO_SAVE}") from None
+    except OSError as error:
+        raise InvalidInput(f"Cannot read the baseline {path}: {error.strerror}.") from None
+    try:
+        found = json.loads(data, object_pairs_hook=_unique, parse_float=_finite, parse_constant=_finite)
+    except (ValueError, RecursionError) as error:
+        raise _damaged(path, _why_not_json(data, error)) from None
+    if not isinstance(found, dict) or found.get("format") != FORMAT:
+        raise InvalidInput(f"{path} is not a baseline file. {HOW_TO_SAVE}")
+    if isinstance(version := found.get("version"), int) and version != VERSION:
+        raise InvalidInput(f"{path} is a baseline of version {version}, and this release reads {VERSION}. Upgrade it.")
+    try:
+        return Document.model_validate(loads(dumps(found)))  # which spells out any lone surrogate
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = [".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")]
+        raise _damaged(path, ": ".join(filter(None, cause))) from None
+
+
+def _damaged(path: Path, cause: str) -> InvalidInput:
+    return InvalidInput(f"The baseline {path} is damaged: {shorten(cause, 300)}. Restore it from git or save it again.")
+
+
+def _why_not_json(data: bytes, error: Exception) -> str:
+    if b"\n<<<<<<< " in data:
+        return "it holds a merge conflict"
+    if data.startswith(b"version https://git-lfs"):
+        return "it is only a pointer, which git lfs pull replaces with the file"
+    return str(error) if data.strip() else "it is empty"
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A merge that keeps both sides of a line leaves valid JSON, in which the later value would win unseen."""
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found:
+            raise ValueError(f"{key!r} is given twice in one object")
+        found[key] = value
+    return found
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text} is not a finite number")
+    return number

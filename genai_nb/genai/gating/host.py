@@ -1,0 +1,74 @@
+"""The process of an evaluation script. It runs the file as `python FILE` would, and notes what happens in a ledger."""
+
+from __future__ import annotations
+
+import json
+import os
+import runpy
+import signal
+import sys
+from pathlib import Path
+
+from genai_nb.entities import failure
+from genai_nb.entities.encoding import clean_text
+from genai_nb.exceptions import InvalidInput
+from genai_nb.genai.evaluation import job as jobs
+
+_SEVERAL = "starts more than one evaluation. Give the one to check a name, and pass it as --run NAME."
+
+
+class Host:
+    def __init__(self, ledger: Path, only_one: bool) -> None:
+        self._ledger, self._only_one = ledger, only_one
+        self._jobs: list[jobs.EvaluationJob] = []
+
+    def run(self, script: str, arguments: list[str]) -> None:
+        jobs.watchers.append(self._starting)
+        sys.argv = [script, *arguments]
+        sys.path.insert(0, str(Path(script).resolve().parent))
+        try:
+            self._run_to_the_end(script)
+        except SystemExit as exit:
+            self._note(problem=f"called sys.exit({clean_text(repr(exit.code))}).")
+        except BaseException as error:
+            print(failure.stack_trace(error), file=sys.stderr)
+            self._note(problem=f"raised {failure.describe(error)}")
+        else:
+            self._note(ended=True)
+
+    def _run_to_the_end(self, script: str) -> None:
+        try:
+            runpy.run_path(script, run_name="__main__")
+        except SystemExit as exit:
+            if exit.code not in (None, 0):  # `sys.exit(main())` is an ordinary way to end
+                raise
+        for job in self._jobs:
+            if not job.done():
+                job.result()
+
+    def _starting(self, job: jobs.EvaluationJob) -> None:
+        """A second evaluation is refused before it is paid for. Resuming the first is not a second."""
+        if self._only_one and self._jobs and job.run_id != self._jobs[0].run_id:
+            self._note(problem=_SEVERAL)
+            raise InvalidInput(f"The script {_SEVERAL}")
+        self._jobs.append(job)
+        self._note(store=str(job.store.path), run_id=job.run_id)
+
+    def _note(self, **entry: object) -> None:
+        with self._ledger.open("a", encoding="utf-8") as ledger:
+            ledger.write(json.dumps(entry) + "\n")
+
+
+def _interrupt(*_: object) -> None:
+    """Once only: Ctrl+C reaches this process, and then the gate passes it on as well."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGINT, _interrupt)
+    signal.signal(signal.SIGTERM, _interrupt)
+    if hasattr(os, "register_at_fork"):  # a pool ends its workers with SIGTERM
+        os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+    Host(Path(sys.argv[1]), sys.argv[2] == "one").run(sys.argv[3], sys.argv[4:])

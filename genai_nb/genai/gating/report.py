@@ -1,0 +1,120 @@
+"""The gate's verdict, and its forms for a terminal, a pull request and a CI server."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+from xml.etree import ElementTree
+
+from genai_nb import presenter
+from genai_nb.entities.content import shorten
+from genai_nb.entities.encoding import clean_text
+from genai_nb.genai.comparison.printable import printable
+
+if TYPE_CHECKING:
+    from genai_nb.genai.comparison.comparison import Comparison
+    from genai_nb.genai.evaluation.result import EvaluationResult
+
+Status = Literal["broken", "failed", "skipped", "passed"]
+
+MAX_LINE = 1200
+
+_WORST_FIRST: tuple[Status, ...] = ("broken", "failed", "skipped", "passed")
+_JUNIT: dict[Status, tuple[str, str]] = {
+    "broken": ("error", "errors"),
+    "failed": ("failure", "failures"),
+    "skipped": ("skipped", "skipped"),
+}
+
+
+@dataclass
+class Check:
+    """One question that the gate asked. A check that is skipped could not have failed."""
+
+    name: str
+    status: Status
+    lines: list[str]
+
+    def __post_init__(self) -> None:
+        self.name, self.lines = _line(self.name), [*map(_line, self.lines)]
+
+
+@dataclass(repr=False)
+class GateReport(presenter.Reportable):
+    """What `gate` found. It is true if the run passed."""
+
+    title: str
+    checks: list[Check]
+    result: EvaluationResult | None = None
+    comparison: Comparison | None = None
+
+    def __bool__(self) -> bool:
+        return self.status == "passed"
+
+    def __repr__(self) -> str:
+        lines = [f"  {c.status:<7}  {c.name}: {' '.join(c.lines)}" for c in self.worst_first]
+        return "\n".join([self.headline, *lines])
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, Any]:
+        return {"text/markdown": self.to_markdown(), "text/plain": repr(self)}
+
+    _ipython_display_ = None  # type: ignore[assignment]  # a verdict is final, so it has no live view
+
+    @property
+    def status(self) -> Status:
+        """One of passed; failed, for a regression or an unmet criterion; or broken, if the run cannot be judged."""
+        found = {check.status for check in self.checks}
+        return "broken" if "broken" in found or not found else "failed" if "failed" in found else "passed"
+
+    @property
+    def exit_code(self) -> int:
+        """0, 1 or 2, in the order of `status`."""
+        return ("passed", "failed", "broken").index(self.status)
+
+    @property
+    def headline(self) -> str:
+        return f"{self.status.capitalize()}: {_line(self.title)}"
+
+    @property
+    def worst_first(self) -> list[Check]:
+        return sorted(self.checks, key=lambda check: _WORST_FIRST.index(check.status))
+
+    @property
+    def tally(self) -> str:
+        """Such as "1 failed, 4 passed"."""
+        return ", ".join(f"{n} {status}" for status, n in Counter(c.status for c in self.worst_first).items())
+
+    def assert_passed(self) -> None:
+        """Raise `AssertionError`, with every check, unless the run passed."""
+        __tracebackhide__ = True
+        if not self:
+            raise AssertionError(repr(self))
+
+    def to_markdown(self) -> str:
+        """The verdict and its checks, then the comparison, for a pull request or a CI summary."""
+        from genai_nb.genai.comparison import markdown
+
+        checks = ([check.name, check.status, " ".join(check.lines)] for check in self.worst_first)
+        text = f"## {markdown.escape(self.headline)}\n\n{markdown.table(['Check', 'Result', 'Detail'], checks)}\n"
+        return f"{text}\n{self.comparison.to_markdown()}" if self.comparison else text
+
+    def to_junit(self) -> str:
+        """JUnit XML with a test case for each check: a failure where it failed, and an error where it is broken."""
+        found = Counter(check.status for check in self.checks)
+        counts = {"tests": str(len(self.checks))} | {total: str(found[s]) for s, (_, total) in _JUNIT.items()}
+        root = ElementTree.Element("testsuites", counts)
+        suite = ElementTree.SubElement(root, "testsuite", counts, name=_line(self.title), time="0")
+        for check in self.checks:
+            case = ElementTree.SubElement(suite, "testcase", classname="genai_nb.gate", name=check.name, time="0")
+            if check.status in _JUNIT:
+                detail = ElementTree.SubElement(case, _JUNIT[check.status][0], message=check.lines[0])
+            else:
+                detail = ElementTree.SubElement(case, "system-out")
+            detail.text = "\n".join(check.lines)
+        ElementTree.indent(root)
+        return ElementTree.tostring(root, encoding="utf-8", xml_declaration=True).decode() + "\n"
+
+
+def _line(text: str) -> str:
+    return shorten(printable(clean_text(text)), MAX_LINE)

@@ -1,0 +1,52 @@
+"""Runs an evaluation script in a process of its own, so that nothing it does can set the gate's exit code."""
+
+from __future__ import annotations
+
+import json
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from genai_nb import store
+from genai_nb.exceptions import InvalidInput
+from genai_nb.genai.evaluation.result import EvaluationResult
+
+GRACE_SECONDS = 10
+"""How long an interrupted script has to store its finished rows."""
+
+
+def run(script: Path, arguments: Sequence[str], name: str | None) -> EvaluationResult:
+    """The script's one evaluation, or its last of this name. Raises unless the script has ended well."""
+    with tempfile.TemporaryDirectory() as folder:
+        ledger = Path(folder, "ledger")
+        ledger.touch()
+        host = [sys.executable, "-P", "-m", "genai_nb.genai.gating.host", str(ledger), "one" if name is None else "any"]
+        code = _wait(subprocess.Popen([*host, str(script.absolute()), *arguments]))
+        entries = [json.loads(line) for line in ledger.read_bytes().splitlines()]
+    if problem := next((entry["problem"] for entry in entries if "problem" in entry), None):
+        raise InvalidInput(f"{script} {problem}")
+    if code or {"ended": True} not in entries:
+        raise InvalidInput(f"{script} did not reach its end: its process stopped with code {code}.")
+    results = [EvaluationResult(store.at(entry["store"]), entry["run_id"]) for entry in entries if "run_id" in entry]
+    if not results:
+        raise InvalidInput(f"{script} ran no evaluation. It must call evaluate() when it is run as a script.")
+    if chosen := [result for result in results if name in (None, result.name)]:
+        return chosen[-1]
+    raise InvalidInput(f"{script} ran no evaluation named {name!r}, only {[result.name for result in results]}.")
+
+
+def _wait(process: subprocess.Popen[bytes]) -> int:
+    try:
+        return process.wait()
+    except KeyboardInterrupt:
+        process.send_signal(signal.SIGTERM)  # a CI runner may signal this process alone
+        try:
+            process.wait(GRACE_SECONDS)
+        except subprocess.TimeoutExpired:
+            raise KeyboardInterrupt from None
+        raise
+    finally:
+        process.kill()
