@@ -151,5 +151,6 @@ class Monitor:
             return self.problem
         if self.latest.local_because:
             cause = self.latest.local_because
-            return f"The process that ran it is gone, and {cause}. Run the cell that starts it again."
-        return self.problem or "No process is running it. Run `genai-nb monitor`, or start it again in a notebook."
+            return f"It runs only in a process that starts it, and none is alive: {cause}. Run its cell again."
+        cure = self.problem or "Run `genai-nb monitor`, or start it again in a notebook."
+        return f"No process is running it. {cure}"

@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from genai_nb.entities import keys
+from genai_nb.entities.arrival import RESOURCE
 from genai_nb.entities.encoding import dumps
 from genai_nb.entities.ids import now_ms
 from genai_nb.entities.monitoring import Monitor
@@ -25,7 +26,6 @@ LATE_SPANS_MS = 10_000
 CONVERSATION_MS = 300_000
 """How long a conversation must have had no new turn, unless the scorer has a `delay`."""
 
-_RECEIVED = "0"
 _NOW = "CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)"
 _END = "t.start_ms + coalesce(t.duration_ms, 0)"
 _SESSION = f"(SELECT value FROM trace_fields WHERE trace = t.id AND kind = 'metadata' AND key = '{keys.SESSION}')"
@@ -119,20 +119,21 @@ def sift(store: Store, monitor: Monitor, in_sample: Callable[[str], bool]) -> bo
 
     Only the outcome is written under the lock, and it is void for a trace that has changed meanwhile.
     """
-    per_session = monitor.latest.per_session
+    sampled_by = _SESSION if monitor.latest.per_session else "trace_id"
     with store.read() as db:
         rows = db.execute(
-            f"SELECT t.id, changes, {_SESSION if per_session else 'trace_id'}, {_RECEIVED}"
+            f"SELECT t.id, changes, iif(t.state = 'IN_PROGRESS', NULL, {sampled_by})"
             " FROM monitor_queue JOIN traces t ON t.id = trace WHERE monitor = ? AND sampled = 0"
             " ORDER BY due_ms DESC LIMIT ?",
             (monitor.key, SIFTED_AT_ONCE),
         ).fetchall()
-        kept = _matching(db, [key for key, _, unit, _ in rows if unit is not None and in_sample(unit)], monitor)
+        kept = _matching(db, [key for key, _, unit in rows if unit is not None and in_sample(unit)], monitor)
+        received = _received(db, kept)
     if not rows:
         return False
     by_delay: dict[int | None, list[tuple[int, int]]] = {}
-    for key, changes, _, received in rows:
-        by_delay.setdefault(_delay_ms(monitor, received) if key in kept else None, []).append((key, changes))
+    for key, changes, _ in rows:
+        by_delay.setdefault(_delay_ms(monitor, key in received) if key in kept else None, []).append((key, changes))
     pairs = "SELECT json_extract(value, '$[0]') AS a, json_extract(value, '$[1]') AS b FROM json_each(?2)"
     unchanged = f"(trace, +changes) IN ({pairs}) AND +monitor = ?1 AND +sampled = 0"
     with store.write() as db:
@@ -199,6 +200,15 @@ def _delay_ms(monitor: Monitor, received: bool) -> int:
     if monitor.delay_ms is not None:
         return monitor.delay_ms
     return CONVERSATION_MS if monitor.latest.per_session else LATE_SPANS_MS if received else 0
+
+
+def _received(db: sqlite3.Connection, among: set[int]) -> set[int]:
+    """Those that came over OTLP."""
+    rows = db.execute(
+        f"SELECT trace FROM spans WHERE trace {IN_LIST} AND parent_id IS NULL AND json_type(attributes, ?) NOT NULL",
+        (dumps(list(among)), f'$."{RESOURCE}"'),
+    )
+    return {key for (key,) in rows}
 
 
 def _matching(db: sqlite3.Connection, wanted: list[int], monitor: Monitor) -> set[int]:

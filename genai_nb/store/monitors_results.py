@@ -46,7 +46,9 @@ def save(store: Store, monitor: Monitor, results: Sequence[Result], spent: Seque
                 "UPDATE monitors SET calls = calls + ?, cost = cost + ?, unpriced = unpriced OR ? WHERE id = ?",
                 (sum(calls for calls, _ in spent), sum(filter(None, costs)), None in costs, monitor.key),
             )
-        if wanted := _still_wanted(db, monitor.key, results):
+        # Once a new version is registered, the old one gives no more scores, though its process has yet to hear of it.
+        latest = scalar(db, "SELECT max(version) FROM monitor_versions WHERE monitor = ?", monitor.key)
+        if latest == monitor.version and (wanted := _still_wanted(db, monitor.key, results)):
             _write(db, monitor, wanted)
 
 

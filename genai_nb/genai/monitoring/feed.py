@@ -35,6 +35,7 @@ MAX_STUCK = 64
 """Calls that timed out and still hold a thread. With more, no new call starts until some return."""
 
 _SMALLEST_BATCH, _LARGEST_BATCH = 16, 512
+_BATCH_CHARACTERS = 32_000_000
 
 
 def in_sample(unit_id: str, rate: float) -> bool:
@@ -67,7 +68,8 @@ class Feed:
         self._taken: dict[int, Waiting] = {}
         """What is being scored, or is not saved yet."""
         self._saving = threading.Lock()
-        self._batch, self._filled_at, self._idle_until = _SMALLEST_BATCH, 0.0, 0.0
+        self._batch, self._characters = _SMALLEST_BATCH, 0
+        self._filled_at = self._idle_until = 0.0
 
     def __iter__(self) -> Feed:
         return self
@@ -97,7 +99,9 @@ class Feed:
         # A slow scorer takes few traces at a time, which leaves its next ones free to be the newest.
         now, rate = time.monotonic(), self.monitor.sample_rate or 0
         wanted = self._batch * 2 if now - self._filled_at < 0.5 else self._batch // 2
-        self._batch, self._filled_at = min(max(wanted, _SMALLEST_BATCH), _LARGEST_BATCH), now
+        room = self._batch * _BATCH_CHARACTERS // (self._characters + 1)
+        self._batch = max(min(wanted, room, _LARGEST_BATCH), _SMALLEST_BATCH)
+        self._filled_at, self._characters = now, 0
         more = monitors_queue.sift(self.store, self.monitor, lambda unit_id: in_sample(unit_id, rate))
         due = monitors_queue.due(self.store, self.monitor, self._batch, list(self._taken.values()))
         if self.monitor.latest.per_session:
@@ -120,6 +124,8 @@ class Feed:
 
     def _add(self, waiting: Waiting, turns: list[Trace]) -> None:
         self._taken[waiting.key] = waiting
+        spans = (span for turn in turns for span in turn.data.spans)
+        self._characters += sum(len(span.inputs_json or "") + len(span.outputs_json or "") for span in spans)
         first = next((turn for turn in turns if turn.info.state != TraceState.ERROR), None)
         ids = [turn.trace_id for turn in sorted(turns, key=lambda turn: turn is not first)]
         if first is None:

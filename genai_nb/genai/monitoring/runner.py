@@ -119,3 +119,5 @@ class Runner:
             _log.warning("The scorer %r is paused. %s", self.monitor.name, self.problem)
         if self.monitor.latest.recipe or finding.at_hand(self._store, self.monitor, self.monitor.latest):
             monitors_leases.take(self._store, self.monitor, self.problem)
+        else:  # it is another kernel's, which is no fault of the scorer
+            monitors_leases.release(self._store, self.monitor.key)

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from genai_nb.entities import Feedback
+from genai_nb.entities import Feedback, patterns
 from genai_nb.entities.words import words
 from genai_nb.genai.judges.rating import rated
 from genai_nb.genai.scorers.common import UnitScorer, answer_text, quoted
@@ -34,12 +34,7 @@ class RegexMatch(UnitScorer):
         return rated(self.name, False, f"The answer does not match {quoted(self.pattern)}.")
 
     def _compiled(self) -> Any:
-        import regex  # reads the syntax of `re`, but can give up on a runaway pattern, which would freeze the kernel
-
-        try:
-            return regex.compile(self.pattern, regex.IGNORECASE if self.case_insensitive else 0)
-        except regex.error as error:
-            raise ValueError(f"`pattern` is not a regular expression: {error}.") from None
+        return patterns.compiled(self.pattern, self.case_insensitive)
 
 
 class ResponseLength(UnitScorer):

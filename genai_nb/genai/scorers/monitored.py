@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, cast
 
 from pydantic import BaseModel, PrivateAttr
 
@@ -31,21 +31,25 @@ class Monitored(BaseModel, defer_build=True):
     name: str
     _registration: Registration | None = PrivateAttr(default=None)
 
-    if not TYPE_CHECKING:
+    # As properties, these would hide a subclass's settings of the same names.
+    if TYPE_CHECKING:
+        status: ClassVar[ScorerStatus]
+        scorer_version: ClassVar[int | None]
+        sample_rate: ClassVar[float | None]
+        filter_string: ClassVar[str | None]
+        experiment_id: ClassVar[str | None]
+        store: ClassVar[stores.Store]
+    else:
 
         def __getattr__(self, name: str) -> Any:
-            # Not properties, so that a subclass is free to have a setting named `status` or `sample_rate`.
             if name in _STANDING:
                 return _STANDING[name](self._registration)
+            if name == "_ipython_display_" and self._registration is not None:  # any other scorer keeps its repr
+                return lambda: presenter.current().display(self)
             return super().__getattr__(name)
 
-    else:
-        status: ScorerStatus
-        scorer_version: int | None
-        sample_rate: float | None
-        filter_string: str | None
-        experiment_id: str | None
-        store: stores.Store
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *_STANDING]
 
     def register(self, *, name: str | None = None, experiment_id: str | None = None) -> Self:
         """Keep the scorer in the experiment, under `name` if given. A changed scorer becomes the next version.
@@ -164,7 +168,8 @@ class Monitored(BaseModel, defer_build=True):
         from genai_nb.genai.monitoring import alerts
 
         levels = {"below": below, "above": above, "margin": margin, "metric": metric, "score": score}
-        return alerts.add(*self._monitor(), notify, webhook, window=window, min_count=min_count, name=name, **levels)
+        store, monitor = self._monitor()
+        return alerts.add(store, monitor, notify, webhook, window=window, min_count=min_count, name=name, **levels)
 
     def delete_alert(self, name: str) -> None:
         """Delete an alert and its history. `progress().alerts` has the names."""
