@@ -22,9 +22,9 @@ def new_span_id() -> str:
     return _bits(64).to_bytes(8).hex()
 
 
-def new_trace_id() -> str:
+def new_trace_id(start_ms: int = 0) -> str:
     """The id starts with the time, so that a burst of traces lands on one page of the store's index."""
-    return "tr-" + (now_ms() << 80 | _bits(80)).to_bytes(16).hex()
+    return "tr-" + ((start_ms or now_ms()) << 80 | _bits(80)).to_bytes(16).hex()
 
 
 def now_ms() -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import binascii
+import functools
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -177,7 +178,7 @@ class Span:
         )
 
     def _attributes_as_json(self) -> dict[str, str]:
-        texts = {keys.SPAN_TRACE_ID: f'"{self.trace_id}"', keys.SPAN_TYPE: dumps(self.span_type)}
+        texts = {keys.SPAN_TRACE_ID: f'"{self.trace_id}"', keys.SPAN_TYPE: _quoted(self.span_type)}
         if self.inputs_json is not None:
             texts[keys.SPAN_INPUTS] = self.inputs_json
         if self.outputs_json is not None:
@@ -250,8 +251,12 @@ class LiveSpan(Span):
         """Where the tracer takes over."""
 
 
+@functools.lru_cache(maxsize=64)  # the spans of a trace repeat its id and their parents'
 def _to_base64(hex_id: str) -> str:
     return binascii.b2a_base64(bytes.fromhex(hex_id), newline=False).decode()
+
+
+_quoted = functools.lru_cache(maxsize=64)(dumps)
 
 
 def _from_base64(text: str) -> str:

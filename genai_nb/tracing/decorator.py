@@ -14,7 +14,7 @@ from genai_nb.entities import LiveSpan, SpanType, keys
 from genai_nb.entities.assessment import without_none
 from genai_nb.entities.encoding import clean_text, snapshot
 from genai_nb.exceptions import InvalidInput
-from genai_nb.tracing.recording import RecordedSpan, current_span, open_span
+from genai_nb.tracing.recording import RecordedSpan, current_span, open_span, open_under
 from genai_nb.tracing.settings import context, is_enabled
 from genai_nb.tracing.streams import Reducer, Stream, follow, follow_async
 
@@ -99,15 +99,14 @@ def _wrap(traced: Traced) -> Callable[..., Any]:
     function, name, span_type, attributes = traced.function, traced.name, traced.span_type, traced.attributes
     arguments = _argument_reader(function)
 
-    def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> LiveSpan:
-        span = open_span(name, span_type)
+    def begin(span: LiveSpan, args: tuple[Any, ...], kwargs: dict[str, Any]) -> LiveSpan:
         span.inputs_json = snapshot(arguments(args, kwargs))
         if attributes:
             span.set_attributes(attributes)
         return span
 
     def start_stream(*args: Any, **kwargs: Any) -> tuple[Any, Stream]:
-        return function(*args, **kwargs), Stream(begin(args, kwargs), traced.output_reducer)
+        return function(*args, **kwargs), Stream(begin(open_span(name, span_type), args, kwargs), traced.output_reducer)
 
     def generator(*args: Any, **kwargs: Any) -> Any:
         return (yield from follow(*start_stream(*args, **kwargs)))
@@ -115,7 +114,7 @@ def _wrap(traced: Traced) -> Callable[..., Any]:
     async def coroutine(*args: Any, **kwargs: Any) -> Any:
         if not is_enabled():
             return await function(*args, **kwargs)
-        with Current(begin(args, kwargs)) as span:
+        with Current(begin(open_span(name, span_type), args, kwargs)) as span:
             result = await function(*args, **kwargs)
             span.outputs_json = snapshot(result)
             return result
@@ -123,7 +122,7 @@ def _wrap(traced: Traced) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
         if not is_enabled():
             return function(*args, **kwargs)
-        with Current(begin(args, kwargs)) as span:
+        with Current(begin(open_under(current_span.get(), name, span_type), args, kwargs)) as span:
             result = function(*args, **kwargs)
             span.outputs_json = snapshot(result)
             return result
@@ -175,7 +174,7 @@ def _argument_reader(function: Callable[..., Any]) -> Callable[[tuple[Any, ...],
 
     def read(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         values = defaults.copy()
-        values.update(zip(positional, args, strict=False))
+        values.update(zip(positional, args))  # noqa: B905 (the keyword would double the cost of this function)
         if others:
             values.update({key: value for key, value in kwargs.items() if key in defaults})
             values[others] = {key: value for key, value in kwargs.items() if key not in defaults or key == others}

@@ -14,7 +14,7 @@ from operator import attrgetter
 from time import time_ns
 
 from genai_nb import store
-from genai_nb.entities import LiveSpan, Span, SpanStatusCode, Trace, TraceData, TraceInfo, TraceState, keys, usage
+from genai_nb.entities import LiveSpan, Span, Trace, TraceData, TraceInfo, TraceState, keys, usage
 from genai_nb.entities.encoding import dumps, snapshot
 from genai_nb.entities.ids import new_span_id, new_trace_id
 from genai_nb.entities.masking import MASK
@@ -31,6 +31,7 @@ MAX_SPANS = 100_000
 DROPPED_SPANS = "genai_nb.droppedSpans"
 NO_TRACE_ID = "MLFLOW_NO_OP_SPAN_TRACE_ID"
 
+_IN_PROGRESS, _OK = TraceState.IN_PROGRESS, TraceState.OK  # an enum's members are slow to look up
 _log = logging.getLogger("genai_nb")
 _warned: set[str] = set()
 
@@ -54,8 +55,9 @@ class Recording:
         # An evaluation settles its version when it starts, whatever becomes active while it runs.
         if (model_id := self.store.memo.get(ACTIVE)) and not (scope and scope.run):
             metadata.setdefault(keys.MODEL_ID, model_id)
-        start, state = start_ns // 1_000_000, TraceState.IN_PROGRESS
-        self.info = TraceInfo(new_trace_id(), experiment_id, start, None, state, None, None, None, metadata, tags, [])
+        start, state = start_ns // 1_000_000, _IN_PROGRESS
+        trace_id = new_trace_id(start)
+        self.info = TraceInfo(trace_id, experiment_id, start, None, state, None, None, None, metadata, tags, [])
         self.spans: list[Span] = []
         self.finished = False
 
@@ -75,8 +77,8 @@ class Recording:
     def finish(self, root: Span) -> None:
         info = self.info
         info.execution_duration = ((root.end_time_ns or 0) - root.start_time_ns) // 1_000_000
-        if info.state is TraceState.IN_PROGRESS:
-            info.state = TraceState.ERROR if root.status.status_code is SpanStatusCode.ERROR else TraceState.OK
+        if info.state is _IN_PROGRESS:
+            info.state = TraceState.ERROR if root.status.status_code == "ERROR" else _OK
         self.finished = True
         self._add_up_usage()
         ended = [span for span in self.spans if span.end_time_ns]
@@ -97,9 +99,11 @@ class Recording:
             sink(self.info, [span])
 
     def _add_up_usage(self) -> None:
-        for key, total in zip(_TOTALS, usage.totals(self.spans), strict=True):
-            if total:
-                self.info.trace_metadata[key] = dumps(total)
+        tokens, cost = usage.totals(self.spans)
+        if tokens:
+            self.info.trace_metadata[keys.TRACE_USAGE] = dumps(tokens)
+        if cost:
+            self.info.trace_metadata[keys.TRACE_COST] = dumps(cost)
 
 
 _SCALARS = attrgetter(*(field.name for field in fields(TraceInfo)[:-3]))
