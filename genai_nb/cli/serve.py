@@ -56,6 +56,8 @@ def serve(
             address = public_url or address
             app = _review_app(secret, shown, address, experiment, host, public_url, max_request_bytes)
             app = _receiving(app, (for_apps, secret), "..." if ingest_token else for_apps, address, max_request_bytes)
+            if not (token or ingest_token):
+                typer.echo("That token ends with this server. Set GENAI_NB_INGEST_TOKEN for one that lasts.")
         else:
             app = _model_app(secret, shown, address, model, max_request_bytes)
         server.configured(app, listener).run([listener])

@@ -49,13 +49,13 @@ def by_trace(arrivals: Iterable[Arrival]) -> dict[str, dict[str, Arrival]]:
     for arrival in arrivals:
         span = arrival.span
         known = traces.setdefault(span.trace_id, {})
-        if span.span_id not in known or supersedes(span, known[span.span_id].span):
+        if span.span_id not in known or supersedes(span, known[span.span_id].span.end_time_ns):
             known[span.span_id] = arrival
     return traces
 
 
-def supersedes(span: Span, earlier: Span) -> bool:
-    return earlier.end_time_ns is None and span.end_time_ns is not None
+def supersedes(span: Span, earlier_end_ns: int | None) -> bool:
+    return earlier_end_ns is None and span.end_time_ns is not None
 
 
 def copied(span: Span, kind: type[Span]) -> Span:
@@ -93,7 +93,8 @@ def assemble(spans: Sequence[Span], experiment_id: str) -> Trace:
         spans = [first if span is root else span if span.parent_id else _moved(span, root.span_id) for span in spans]
         _describe_by_root(info, first)
     info.tags[keys.TRACE_NAME] = first.name
-    _gather_fields(info, [first, *ordered])
+    if root is None or RESOURCE in root.own_attributes:  # a trace that genai_nb recorded has a record of its own
+        _gather_fields(info, [first, *ordered])
     for key, total in zip(TOTALS, usage.totals(ordered), strict=True):
         if total:
             info.trace_metadata[key] = dumps(total)

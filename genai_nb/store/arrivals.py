@@ -9,6 +9,7 @@ from typing import ClassVar
 
 from genai_nb.entities import Trace, TraceInfo, TraceState, keys
 from genai_nb.entities.arrival import (
+    REMOTE_PARENT,
     TOTALS,
     Arrival,
     as_sent,
@@ -25,6 +26,8 @@ from genai_nb.store import arrivals_feedback, traces
 from genai_nb.store.database import Store
 from genai_nb.store.sql import IN_LIST, insert_many, scalar, trace_keys
 from genai_nb.store.traces import TraceWrite
+
+LONG_TRACE = 1_000
 
 _FINAL = (TraceState.OK, TraceState.ERROR)
 _DERIVED = ("request_time", "execution_duration", "request_preview", "response_preview", "client_request_id")
@@ -83,35 +86,49 @@ def settle(store: Store, trace_ids: Iterable[str] = ()) -> None:
 
 
 def _add(db: sqlite3.Connection, arrivals: Iterable[Arrival], experiment_id: str, patience_ms: int = 0) -> Added:
-    incoming, added = by_trace(arrivals), Added()
-    writes: list[TraceWrite] = []
-    awaited: list[tuple[str, int, str]] = []
+    incoming = by_trace(arrivals)
     key_of = trace_keys(db, incoming)
-    stored = {trace.trace_id: trace for trace in traces.load(db, list(key_of.values()))} if key_of else {}
+    added = Added([trace_id for trace_id in incoming if trace_id not in key_of], list(key_of))
+    writes: list[TraceWrite] = []
+    fresh = {}
     for trace_id, spans in incoming.items():
+        key = key_of.get(trace_id)
+        unseen = list(spans.values()) if key is None else _unseen(db, key, spans)
+        added.spans += unseen
+        if key is not None and unseen and _only_piles_up(db, key, unseen):
+            info = replace(traces.load(db, [key], spans=False)[0].info, assessments=[])
+            writes.append(TraceWrite(info, [item.span for item in unseen]))
+        elif unseen:
+            fresh[trace_id] = unseen
+    stored = {old.trace_id: old for old in traces.load(db, [key_of[known] for known in key_of if known in fresh])}
+    awaited: list[tuple[str, int, str]] = []
+    for trace_id, unseen in fresh.items():
         old = stored.get(trace_id)
-        (added.known_traces if old else added.new_traces).append(trace_id)
-        if not (fresh := _not_in(old, spans) if old else list(spans.values())):
-            continue
-        added.spans += fresh
-        trace = _grown(old, fresh) if old else _new(fresh, experiment_id)
-        info = trace.info
+        trace = _grown(old, unseen) if old else _new(unseen, experiment_id)
         if patience_ms and awaits_caller(trace) and (old is None or old.info.state is TraceState.IN_PROGRESS):
-            awaited.append((trace_id, now_ms() + patience_ms, str(info.state)))
-            info.state = TraceState.IN_PROGRESS
-        writes.append(_amend(db, key_of[trace_id], old, trace) if old else TraceWrite(info, trace.data.spans))
+            awaited.append((trace_id, now_ms() + patience_ms, str(trace.info.state)))
+            trace.info.state = TraceState.IN_PROGRESS
+        writes.append(_amend(db, key_of[trace_id], old, trace) if old else TraceWrite(trace.info, trace.data.spans))
     if writes:
         TraceWrite.apply(db, writes)
-        changed = [write.info.trace_id for write in writes]
-        db.execute(f"DELETE FROM awaited_callers WHERE trace_id {IN_LIST}", [dumps(changed)])
+        db.execute(f"DELETE FROM awaited_callers WHERE trace_id {IN_LIST}", [dumps(list(fresh))])
         insert_many(db, "INSERT INTO awaited_callers", awaited)
         arrivals_feedback.attach(db, added.new_traces)
     return added
 
 
-def _not_in(old: Trace, spans: Mapping[str, Arrival]) -> list[Arrival]:
-    known = {span.span_id: span for span in old.data.spans}
-    return [item for key, item in spans.items() if key not in known or supersedes(item.span, known[key])]
+def _unseen(db: sqlite3.Connection, key: int, spans: Mapping[str, Arrival]) -> list[Arrival]:
+    sql = f"SELECT span_id, end_ns FROM spans WHERE trace = ? AND span_id {IN_LIST}"
+    ends = dict(db.execute(sql, (key, dumps(list(spans)))))
+    return [item for span_id, item in spans.items() if span_id not in ends or supersedes(item.span, ends[span_id])]
+
+
+def _only_piles_up(db: sqlite3.Connection, key: int, unseen: list[Arrival]) -> bool:
+    """Working out a long trace again for every batch would take quadratic time, so that waits for its root."""
+    if any(item.span.parent_id is None or item.span.own_attributes.get(REMOTE_PARENT) for item in unseen):
+        return False
+    nth = f"SELECT 1 FROM spans WHERE trace = t.id LIMIT 1 OFFSET {LONG_TRACE}"
+    return bool(scalar(db, f"SELECT ({nth}) FROM traces t WHERE id = ? AND duration_ms IS NULL", key))
 
 
 def _new(fresh: list[Arrival], experiment_id: str) -> Trace:
@@ -124,7 +141,8 @@ def _grown(old: Trace, fresh: list[Arrival]) -> Trace:
     """Only what the new spans change is changed, so a tag that someone has edited since stays as it is."""
     sent = {span.span_id: as_sent(span) for span in old.data.spans}
     stored = old.info
-    before = assemble(list(sent.values()), stored.experiment_id).info if sent else stored
+    is_behind = not sent or (len(sent) > LONG_TRACE and stored.execution_duration is None)
+    before = _outdated(stored) if is_behind else assemble(list(sent.values()), stored.experiment_id).info
     trace = assemble(list((sent | {item.span.span_id: item.span for item in fresh}).values()), stored.experiment_id)
     after = with_stated(trace.info, fresh)
     known = {item.assessment_id for item in stored.assessments}
@@ -139,6 +157,12 @@ def _grown(old: Trace, fresh: list[Arrival]) -> Trace:
     return trace
 
 
+def _outdated(stored: TraceInfo) -> TraceInfo:
+    """A record that is behind its spans takes every value anew, and loses only totals that no longer hold."""
+    totals = {key: value for key, value in stored.trace_metadata.items() if key in TOTALS}
+    return replace(stored, tags={}, trace_metadata=totals, client_request_id=None)
+
+
 def _rebased(stored: dict[str, str], before: dict[str, str], after: dict[str, str]) -> dict[str, str]:
     kept = {key: value for key, value in stored.items() if key in after or key not in before}
     return kept | {key: value for key, value in after.items() if before.get(key) != value}
@@ -149,6 +173,8 @@ def _amend(db: sqlite3.Connection, key: int, old: Trace, new: Trace) -> TraceWri
     info, was = new.info, old.info
     if (info.name, info.request_time) != (was.name, was.request_time):
         db.execute("UPDATE traces SET name = ?, start_ms = ? WHERE id = ?", (info.name, info.request_time, key))
+    if (run_id := info.trace_metadata.get(keys.SOURCE_RUN)) != was.trace_metadata.get(keys.SOURCE_RUN):
+        db.execute("UPDATE traces SET run = (SELECT id FROM runs WHERE run_id = ?) WHERE id = ?", (run_id, key))
     for kind, gone in (
         ("tag", was.tags.keys() - info.tags),
         ("metadata", was.trace_metadata.keys() - info.trace_metadata),

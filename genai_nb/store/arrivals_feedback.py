@@ -8,7 +8,7 @@ from typing import Literal
 
 from genai_nb.entities.encoding import dumps, loads
 from genai_nb.entities.ids import now_ms
-from genai_nb.exceptions import StoreError
+from genai_nb.exceptions import InvalidInput, StoreError
 from genai_nb.store import assessment_rows, cells
 from genai_nb.store.assessment_rows import Sealed
 from genai_nb.store.database import Store
@@ -34,7 +34,7 @@ def add(store: Store, trace_id: str, item: Sealed, *, by_id: bool) -> Literal["s
         earlier = _waiting(db, trace_id) if trace is None else _stored(db, trace)
         if not _repeats(item, earlier, by_id):
             if len(earlier) >= MAX_PER_TRACE:
-                raise Full(f"This trace has reached the limit of {MAX_PER_TRACE:,} pieces of feedback.")
+                raise InvalidInput(f"This trace has reached the limit of {MAX_PER_TRACE:,} pieces of feedback.")
             if trace is None:
                 _keep(db, trace_id, item)
             else:

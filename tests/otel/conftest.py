@@ -2,7 +2,6 @@ import pytest
 from opentelemetry.sdk.trace import TracerProvider
 
 import genai_nb as gn
-from genai_nb.interop.otlp.processor import SpanProcessor
 from tests.otel.senders import post
 
 
@@ -20,6 +19,6 @@ def receiver():
 def sdk():
     """A tracer provider whose spans go to the store through the span processor."""
     provider = TracerProvider(shutdown_on_exit=False)
-    provider.add_span_processor(SpanProcessor())
+    provider.add_span_processor(gn.SpanProcessor())
     yield provider
     provider.shutdown()

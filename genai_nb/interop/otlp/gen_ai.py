@@ -48,6 +48,9 @@ _DETAIL_EVENTS = ("gen_ai.client.inference.operation.details", "gen_ai.content.p
 def read(span: Reading) -> None:
     attributes = span.attributes
     asked, answered = _take_events(span) if span.events else ([], [])
+    if attributes.get(OPERATION) == "execute_tool" and len(asked) == 1 and len(answered) <= 1:
+        attributes.setdefault("gen_ai.tool.call.arguments", asked.pop()["content"])
+        attributes.setdefault("gen_ai.tool.call.result", answered.pop()["content"] if answered else None)
     asked, answered = _take_messages(span, asked, answered)
     inputs = {"messages": asked} if asked else _take_inputs(span)
     outputs = chat_reply(answered) if answered else _take_outputs(span)
@@ -90,9 +93,9 @@ def _count_tokens(span: Reading) -> None:
 def _take_messages(span: Reading, asked: list[Any], answered: list[Any]) -> tuple[list[Any], list[Any]]:
     """A sender may give several forms at once. The newest counts, and the others are not kept beside it."""
     indexed = span.take_indexed("gen_ai.prompt", "gen_ai.completion")
-    asked = _take_list(span, "gen_ai.input.messages") or asked
+    asked = _take_list(span, "gen_ai.input.messages") or asked or _take_list(span, "gen_ai.prompt")
     asked = asked or [_from_indexed(item, "user") for item in indexed.get("gen_ai.prompt", ())]
-    answered = _take_list(span, "gen_ai.output.messages") or answered
+    answered = _take_list(span, "gen_ai.output.messages") or answered or _take_list(span, "gen_ai.completion")
     answered = answered or [_from_indexed(item, "assistant") for item in indexed.get("gen_ai.completion", ())]
     if asked and (instructions := structured(span.take("gen_ai.system_instructions"))):
         parts = instructions if isinstance(instructions, list) else [{"type": "text", "content": instructions}]
@@ -205,6 +208,9 @@ def _from_event(body: Attributes, role: str) -> Attributes:
     message = {"role": role, "content": None, **body}
     if role == "tool" and "id" in message:
         message["tool_call_id"] = message.pop("id")
+    blocks = structured(message["content"])
+    if isinstance(blocks, list) and blocks and all(isinstance(block, dict) for block in blocks):
+        message["content"] = blocks
     if "tool_calls" in message:
         message["tool_calls"] = structured(message["tool_calls"])
     return message

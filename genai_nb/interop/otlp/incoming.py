@@ -48,7 +48,7 @@ class Converter:
     def arrival(self, sent: WireSpan) -> Arrival:
         arrived = self.unprocessed(sent)
         if settings.span_processors:
-            arrived.span = recording._processed(arrival.copied(arrived.span, LiveSpan))
+            arrived.span = recording.processed(arrival.copied(arrived.span, LiveSpan))
         return arrived
 
     def unprocessed(self, sent: WireSpan) -> Arrival:
@@ -185,7 +185,7 @@ def _mask_headers(span: Reading) -> None:
 
 def _stated(record: Any) -> TraceInfo:
     info = TraceInfo.from_dict(record)
-    numbers = (info.request_time, info.execution_duration or 0)
+    numbers = (info.request_time, 0 if info.execution_duration is None else info.execution_duration)
     if not all(type(number) is int and abs(number) < _LATEST_NS for number in numbers):
         raise InvalidInput(f"the times in `{wire.RECORD}` must be whole numbers.")
     for key in arrival.TOTALS:
@@ -194,5 +194,6 @@ def _stated(record: Any) -> TraceInfo:
     for item in info.assessments:
         if not all(isinstance(key, str | None) for key in (item.assessment_id, item.span_id, item.overrides)):
             raise InvalidInput(f"the ids in `{wire.RECORD}` must be strings.")
+    info.request_preview, info.response_preview = info.request_preview or None, info.response_preview or None
     info.client_request_id = None if info.client_request_id is None else clean_text(info.client_request_id)
     return info
