@@ -16,9 +16,14 @@ from genai_nb.store.database import Store
 from genai_nb.store.opening import beside, open_uri
 from genai_nb.store.waiting import is_busy
 
+MAX_OPEN = 32
+"""Each claim holds a file open, so further ones share one, which lasts as long as the process."""
+
 
 def take(store: Store, name: str) -> str:
     """Claim the work called `name` until `release`, and return the token by which others can ask about it."""
+    if name not in _held(store) and len(_held(store)) >= MAX_OPEN:
+        name = "the rest"
     if name not in _held(store):
         token = new_id()
         path = _path(store, token)

@@ -22,6 +22,7 @@ class File:
         self.unsynced = False
         """Whether this process has committed something that a power cut could take back."""
         self._identity: tuple[int, int] | None = None
+        self._refusal: tuple[object, str] | None = None
         self._log: int | None = None
         self._is_local = self._is_checked = self._is_lost = False
 
@@ -34,8 +35,7 @@ class File:
         if stamp:
             db = opening.connect_read_only(self.path)
         else:
-            db = opening.connect(self.path, is_local=self._is_local, check=not self._is_checked)
-            self._is_checked, self._log = True, self._log or self._log_now()
+            db = self._open_for_writing()
         self._identity = identity
         return db, stamp
 
@@ -88,6 +88,18 @@ class File:
         except OSError as error:
             self.unsynced = True
             raise opening.explain(self.path, error) from error
+
+    def _open_for_writing(self) -> sqlite3.Connection:
+        """A damaged file is not searched again, at each traced call, until it has changed."""
+        if self._refusal and self._refusal[0] == self.stamp():
+            raise opening.Damaged(self._refusal[1])
+        try:
+            db = opening.connect(self.path, is_local=self._is_local, check=not self._is_checked)
+        except opening.Damaged as error:
+            self._refusal = self.stamp(), str(error)
+            raise
+        self._is_checked, self._log = True, self._log or self._log_now()
+        return db
 
     def _log_now(self) -> int | None:
         try:

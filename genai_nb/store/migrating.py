@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shutil
 import sqlite3
 from pathlib import Path
 
@@ -20,6 +21,8 @@ def back_up(path: Path, version: int) -> None:
     partial = backup.with_suffix(".partial")
     try:
         partial.unlink(missing_ok=True)
+        if 0 < shutil.disk_usage(path.parent).free < path.stat().st_size:  # rather than fill the disk at every try
+            raise OSError("the disk has too little room")
         partial.touch(mode=0o600)
         # A connection that is in a write transaction cannot be the source of a backup.
         with contextlib.closing(sqlite3.connect(path)) as source, contextlib.closing(sqlite3.connect(partial)) as copy:

@@ -112,8 +112,8 @@ def explain(path: Path, error: sqlite3.DatabaseError | OSError) -> StoreError:
 
 def _damaged(path: Path) -> Damaged:
     return Damaged(
-        f"{path} is damaged. It was left as it is. Restore a backup, or save what can be read with: "
-        f'sqlite3 "{path}" .recover | sqlite3 recovered.db. {_ELSEWHERE}'
+        f"{path} is damaged. It was left as it is. Restore a backup, or copy what can be read into a new file, "
+        f"as the docs' page on the store shows. {_ELSEWHERE}"
     )
 
 
