@@ -12,10 +12,10 @@ from genai_nb.interop import binary_files, text_files
 from genai_nb.interop.columns import Columns, Layout
 from genai_nb.interop.table import Table, from_records
 
-_DELIMITED = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".txt": "\t"}
-_JSON = (".json", ".jsonl", ".ndjson")
-_EXCEL = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_PARQUET = (".parquet", ".pq")
+DELIMITED = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".txt": "\t"}
+JSON = (".json", ".jsonl", ".ndjson")
+EXCEL = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+PARQUET = (".parquet", ".pq")
 
 
 def read_rows(
@@ -74,18 +74,18 @@ def read_pasted(text: str, inputs: list[str]) -> list[dict[str, Any]]:
 
 def _table(path: Path, layout: Layout, encoding: str, separator: str | None, sheet: str | None) -> Table:
     suffix = path.suffix.lower()
-    if suffix not in (known := (*_DELIMITED, *_JSON, *_EXCEL, *_PARQUET)):
+    if suffix not in (known := (*DELIMITED, *JSON, *EXCEL, *PARQUET)):
         raise InvalidInput(f"the name of a file of rows ends in one of {', '.join(known)}.")
     if not path.exists():
         raise NotFound(f"There is no file {path.absolute()}.")
-    if suffix in _EXCEL:
+    if suffix in EXCEL:
         return binary_files.read_excel(path, layout.fit, sheet)
-    if suffix in _PARQUET:
+    if suffix in PARQUET:
         return binary_files.read_parquet(path)
     text = text_files.read_text(path, encoding)
-    if suffix in _JSON:
+    if suffix in JSON:
         return text_files.read_json(text, layout.fit, by_line=suffix != ".json")
-    return text_files.read_delimited(text, layout.fit, separator, _DELIMITED[suffix])
+    return text_files.read_delimited(text, layout.fit, separator, DELIMITED[suffix])
 
 
 def _in_memory(data: Any) -> Table:

@@ -9,7 +9,7 @@ import io
 import itertools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -53,14 +53,14 @@ def read_delimited(text: str, fit: HeaderFit, separator: str | None, usual: str)
         separator, text = separator or declared[1], text[declared.end() - 1 :]
     if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
         raise InvalidInput(f"`separator` must be one character, such as ';', not {separator!r}.")
-    separator = separator or _choose_separator(text, fit, usual)
-    padded = _is_padded(text, fit, separator)
+    separator = separator or choose_separator(text, fit, usual)
+    padded = is_padded(text, fit, separator)
     try:
-        lines = list(_lines(text, separator, strict=True, skipinitialspace=padded))
+        lines = list(cells_by_line(io.StringIO(text), separator, strict=True, skipinitialspace=padded))
     except InvalidInput:
         if separator == "\t":  # plain TSV has no quoting, so a cell may well start with a quotation
             with contextlib.suppress(InvalidInput):
-                return from_grid(list(_lines(text, separator, quoting=csv.QUOTE_NONE)), fit)
+                return from_grid(list(cells_by_line(io.StringIO(text), separator, quoting=csv.QUOTE_NONE)), fit)
         raise
     if separator == "\t" and not text.startswith('"'):
         _check_not_joined(text, lines)
@@ -77,8 +77,8 @@ def _check_not_joined(text: str, lines: list[Line]) -> None:
         )
 
 
-def _lines(text: str, separator: str, **dialect: Any) -> Iterator[Line]:
-    reader, start = csv.reader(io.StringIO(text), delimiter=separator, **dialect), 1
+def cells_by_line(text: Iterable[str], separator: str, **dialect: Any) -> Iterator[Line]:
+    reader, start = csv.reader(text, delimiter=separator, **dialect), 1
     try:
         for cells in reader:
             if cells:
@@ -92,10 +92,10 @@ def _lines(text: str, separator: str, **dialect: Any) -> Iterator[Line]:
 
 
 def _top(text: str, separator: str, **dialect: Any) -> list[Line]:
-    return list(itertools.islice(_lines(text[:1_000_000], separator, **dialect), HEADER_WITHIN))
+    return list(itertools.islice(cells_by_line(io.StringIO(text[:1_000_000]), separator, **dialect), HEADER_WITHIN))
 
 
-def _choose_separator(text: str, fit: HeaderFit, usual: str) -> str:
+def choose_separator(text: str, fit: HeaderFit, usual: str) -> str:
     ranks = {one: find_header(_top(text, one, skipinitialspace=True), fit)[0] for one in usual + SEPARATORS}
     best = max(ranks.values())
     tied = [one for one, rank in ranks.items() if rank == best]
@@ -106,7 +106,7 @@ def _choose_separator(text: str, fit: HeaderFit, usual: str) -> str:
     return tied[0]
 
 
-def _is_padded(text: str, fit: HeaderFit, separator: str) -> bool:
+def is_padded(text: str, fit: HeaderFit, separator: str) -> bool:
     """Whether the writer put a space after every separator, which is then no part of the cell."""
     top = _top(text, separator)
     rows = [cells for _, cells in top[find_header(top, fit)[1] :] if len(filled(cells)) > 1][:2]

@@ -69,14 +69,15 @@ def ask(
     if not scope.cache:
         return call.ask(messages, parse)
     key = call.cache_key(messages)
-    with contextlib.nullcontext() if waiting.blocks_a_loop() else cache.claim(key, scope.stopped):
-        if (text := cache.get(key)) is not None:
+    replies: links.Replies = links.elsewhere.get() or cache
+    with contextlib.nullcontext() if waiting.blocks_a_loop() else replies.claim(key, scope.stopped):
+        if (text := replies.get(key)) is not None:
             with contextlib.suppress(ValueError):  # a stricter `parse` than the one that accepted it
                 reply = Reply(parse(text), text, call.endpoint.uri, None, 0.0, cached=True)
                 scope.add(Spend(cached_calls=1))
                 return reply
         reply = call.ask(messages, parse)
-        cache.put(key, reply.text)
+        replies.put(key, reply.text)
         return reply
 
 

@@ -57,6 +57,16 @@ def set_default_judge(
     _default = Choice(model, base_url, client, dict(inference_params or {}), dict(extra_headers or {}))
 
 
+def current() -> Choice | None:
+    """What `set_default_judge` chose, for `restore`."""
+    return _default
+
+
+def restore(choice: Choice | None) -> None:
+    global _default
+    _default = choice
+
+
 def default_model() -> str:
     """The model of a judge that names none. It is not checked."""
     return _default.model if _default else os.environ.get("GENAI_NB_JUDGE", "").strip() or FALLBACK_MODEL

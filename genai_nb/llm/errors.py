@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import email.utils
 import math
 import random
 import re
@@ -134,6 +133,8 @@ def delay_in(headers: Mapping[str, str]) -> float | None:
         with contextlib.suppress(KeyError, TypeError, ValueError):
             if 0 <= (seconds := float(values[name]) / per_second) < math.inf:
                 return seconds
+    import email.utils
+
     with contextlib.suppress(KeyError, TypeError, ValueError, OverflowError):
         return max(email.utils.parsedate_to_datetime(values["retry-after"]).timestamp() - time.time(), 0.0)
     return None

@@ -7,7 +7,6 @@ with the judges. Code that uses any other SDK is paced by the rate limits that i
 
 from __future__ import annotations
 
-import asyncio
 import contextvars
 import sys
 import threading
@@ -137,6 +136,7 @@ def _hearing_refusals(should_retry: sdk.Method) -> sdk.Method:
 
 def _awaiting_turn(sleep_for_retry: sdk.Method) -> sdk.Method:
     """An async client cannot wait where it builds a request. Retries that jumped the queue would look like noise."""
+    import asyncio
 
     async def sleeping(client: Any, *args: Any, **kwargs: Any) -> Any:
         slept = await sleep_for_retry(client, *args, **kwargs)

@@ -30,6 +30,16 @@ def set_price(model: str, *, input: float, output: float) -> None:
     _own_prices[model.strip()] = (float(input), float(output))
 
 
+def own_prices() -> dict[str, tuple[float, float]]:
+    """What `set_price` has set, for `restore`."""
+    return dict(_own_prices)
+
+
+def restore(saved: Mapping[str, tuple[float, float]]) -> None:
+    global _own_prices
+    _own_prices = dict(saved)
+
+
 def require_price(model_uri: str, url: str | None = None) -> None:
     """Raise `InvalidInput` unless calls to the model can be priced, as `max_cost` needs."""
     if cost_of({"input_tokens": 1, "output_tokens": 1}, model_uri, url) is None:

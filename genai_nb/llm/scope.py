@@ -71,14 +71,19 @@ class Budget:
             self.spent += cost
             self._dearest[payer] = max(cost, self._dearest.get(payer, 0.0))
 
+    def write_off(self, payer: str) -> None:
+        """Count a call that was lost with its worker, and has probably been billed."""
+        with self._changed:
+            self.spent += self._dearest.get(payer, 0.0)
+
     @contextlib.contextmanager
     def reserve(
-        self, payer: str = "app", at_least: float = 0.0, stopped: threading.Event | None = None
+        self, payer: str = "app", at_least: float = 0.0, stopped: threading.Event | None = None, *, wait: bool = True
     ) -> Iterator[None]:
         """Hold room for one call, which `charge`s inside the block. Raises `StopRun` if there will be no room."""
         claim = (payer, at_least)
         with self._changed:
-            can_wait = not waiting.blocks_a_loop()
+            can_wait = wait and not waiting.blocks_a_loop()
             while not self._fits(claim) or (can_wait and self._awaits_first_call(payer)):
                 if not (self._held and can_wait):
                     raise BudgetSpent(

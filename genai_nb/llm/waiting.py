@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+
+from genai_nb.runtime.loops import running_loop
 
 
 @dataclass(slots=True, eq=False)
@@ -46,7 +47,7 @@ def excused(*, queued: bool = False) -> Iterator[None]:
 
 def blocks_a_loop() -> bool:
     """Whether this thread runs an event loop. It must not wait for other calls, which may need that loop to end."""
-    return asyncio._get_running_loop() is not None
+    return running_loop() is not None
 
 
 def sleep(seconds: float, stopped: threading.Event) -> None:

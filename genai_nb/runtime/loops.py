@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import concurrent.futures
 import contextlib
 import contextvars
@@ -11,13 +10,17 @@ import inspect
 import math
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Awaitable, Iterator
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from genai_nb.exceptions import StopRun
 from genai_nb.runtime.threads import carried, start_detached
+
+if TYPE_CHECKING:
+    import asyncio  # slow to import, and a run with no coroutine never needs it
 
 T = TypeVar("T")
 _PLAIN = frozenset((bool, int, float, str, dict, list))  # spares most results a slow check
@@ -27,13 +30,15 @@ class Home:
     """The event loop of whoever started a job: the kernel's in a notebook, else one long-lived background loop."""
 
     def __init__(self) -> None:
-        self._loop, self._thread = _running_loop(), threading.current_thread()
+        self._loop, self._thread = running_loop(), threading.current_thread()
         self._needed = False
         self._wake = threading.Event()
         self._pending: set[concurrent.futures.Future[Any]] = set()
 
     def run(self, awaitable: Awaitable[T], timeout: float | None = None) -> T:
         """From a worker thread: await on the home loop, in this thread's context, and return the result."""
+        import asyncio
+
         loop = self._loop or _background_loop()
         _require_open(loop)
         future = asyncio.run_coroutine_threadsafe(_guarded(awaitable, timeout), loop)
@@ -67,7 +72,7 @@ class Home:
 
     def avoid_unless_reentrant(self) -> None:
         """For a caller about to block: a loop that cannot be pumped (uvloop) gives way to the background one."""
-        if not isinstance(self._loop, asyncio.BaseEventLoop):
+        if self._loop and not isinstance(self._loop, sys.modules["asyncio"].BaseEventLoop):
             self._loop = None
 
     def _blocked_loop(self) -> asyncio.AbstractEventLoop | None:
@@ -75,7 +80,7 @@ class Home:
         loop = self._loop
         if loop is None or loop.is_closed() or threading.current_thread() is not self._thread:
             return None
-        return loop if _running_loop() in (loop, None) else None
+        return loop if running_loop() in (loop, None) else None
 
 
 current_home: contextvars.ContextVar[Home | None] = carried("genai_nb_home")
@@ -85,7 +90,7 @@ def resolve(value: Any, timeout: float | None = None) -> Any:
     """`value`, or its result if it is awaitable. For sync code that calls a function which may be async."""
     if type(value) in _PLAIN or not inspect.isawaitable(value):
         return value
-    if (loop := _running_loop()) is not None:
+    if (loop := running_loop()) is not None:
         with _reentrant(loop):
             return loop.run_until_complete(value)
     return (current_home.get() or Home()).run(value, timeout)
@@ -93,11 +98,15 @@ def resolve(value: Any, timeout: float | None = None) -> Any:
 
 def is_cancellation(error: BaseException) -> bool:
     """Whether a coroutine was cancelled. Its waiter gets asyncio's error or that of `concurrent.futures`."""
+    import asyncio
+
     return isinstance(error, asyncio.CancelledError | concurrent.futures.CancelledError)
 
 
 async def _guarded(awaitable: Awaitable[T], timeout: float | None) -> tuple[T | None, BaseException | None]:
     """The outcome as a value, since a `SystemExit` that leaves a task takes the kernel's loop down with it."""
+    import asyncio
+
     try:
         return await (asyncio.wait_for(awaitable, timeout) if timeout else awaitable), None
     except (Exception, SystemExit, KeyboardInterrupt) as error:
@@ -118,8 +127,10 @@ def _require_open(loop: asyncio.AbstractEventLoop) -> None:
         raise StopRun("The event loop that started the evaluation has closed. Await the job before the loop ends.")
 
 
-def _running_loop() -> asyncio.AbstractEventLoop | None:
-    return asyncio._get_running_loop()
+def running_loop() -> asyncio.AbstractEventLoop | None:
+    # Another thread may be halfway through importing the module, and then no loop runs yet.
+    ask = getattr(sys.modules.get("asyncio"), "_get_running_loop", None)
+    return ask() if ask else None
 
 
 _starting = threading.Lock()
@@ -133,6 +144,8 @@ def _background_loop() -> asyncio.AbstractEventLoop:
 @functools.cache
 def _start_loop(pid: int) -> asyncio.AbstractEventLoop:
     """One loop for each process, as a forked child has none of its parent's threads."""
+    import asyncio
+
     loop = asyncio.new_event_loop()
     start_detached(threading.Thread(target=loop.run_forever, name="genai_nb-loop", daemon=True))
     return loop
@@ -183,6 +196,8 @@ def _interrupt_deferred(on_interrupt: Any) -> Iterator[None]:
 @contextlib.contextmanager
 def _reentrant(loop: asyncio.AbstractEventLoop) -> Iterator[None]:
     """Let a running loop be run again from inside one of its own callbacks."""
+    import asyncio
+
     import nest_asyncio2
 
     if not hasattr(loop, "_nest_patched"):

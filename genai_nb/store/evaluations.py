@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import sqlite3
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from genai_nb.entities import Trace
 from genai_nb.entities.encoding import dumps, loads
@@ -15,6 +16,12 @@ from genai_nb.store import cells, runs, traces
 from genai_nb.store.database import Store
 from genai_nb.store.sql import IN_LIST, scalar
 from genai_nb.store.summaries import CRASHED_ROWS, SHOWN
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+ROWS_AT_ONCE = 200
 
 _PAID = "coalesce(usage, cost) NOT NULL"
 _PAID_SPARES = "SELECT value FROM evaluations, json_each(details, '$.paid_spares') WHERE run = ?1"
@@ -28,6 +35,14 @@ class RowKey(NamedTuple):
     inputs_hash: int
     record_id: str | None
     error: str | None
+
+
+class Roll(NamedTuple):
+    """For each position of a run: whether it is stored, whether the app failed on it, and the hash of its inputs."""
+
+    finished: NDArray[np.bool_]
+    crashed: NDArray[np.bool_]
+    hashes: NDArray[np.int64]
 
 
 @dataclass(slots=True)
@@ -116,6 +131,17 @@ def row_keys(store: Store, run: int) -> list[RowKey]:
         return list(map(RowKey._make, db.execute(sql, [run])))
 
 
+def roll(store: Store, run: int, size: int) -> Roll:
+    import numpy as np
+
+    with store.read() as db:
+        rows = db.execute("SELECT position, error NOT NULL, inputs_hash FROM run_rows WHERE run = ?", [run])
+        positions, crashed, hashes = np.fromiter(itertools.chain.from_iterable(rows), np.int64).reshape(-1, 3).T
+    found = Roll(np.zeros(size, bool), np.zeros(size, bool), np.zeros(size, np.int64))
+    found.finished[positions], found.crashed[positions], found.hashes[positions] = True, crashed, hashes
+    return found
+
+
 def progress(store: Store, run: int) -> tuple[int, int, str | None]:
     """How many calls are stored, how many of them crashed, and the first one's error."""
     with store.read() as db:
@@ -142,14 +168,17 @@ def scorers_of(store: Store, trace_id: str, name: str) -> list[tuple[int, str]]:
         ).fetchall()
 
 
-def trace_metadata(store: Store, run: int, key: str) -> list[tuple[int, str | None]]:
+def trace_metadata(store: Store, run: int, key: str) -> Iterator[tuple[int, str | None]]:
     """Each finished position, with the value that its trace has for a metadata key."""
-    with store.read() as db:
-        return db.execute(
-            "SELECT position, value FROM run_rows r LEFT JOIN trace_fields f ON f.trace = r.trace"
-            " AND kind = 'metadata' AND key = ? WHERE run = ? ORDER BY position",
-            (key, run),
-        ).fetchall()
+    sql = (
+        "SELECT position, value FROM run_rows r LEFT JOIN trace_fields f ON f.trace = r.trace"
+        " AND kind = 'metadata' AND key = ? WHERE run = ? AND position > ? ORDER BY position LIMIT 10000"
+    )
+    page = [(-1, None)]
+    while page:
+        with store.read() as db:
+            page = db.execute(sql, (key, run, page[-1][0])).fetchall()
+        yield from page
 
 
 def first_note(store: Store, run: int, name: str, state: str) -> str | None:
@@ -195,6 +224,13 @@ def rows(store: Store, run: int, positions: Sequence[int] | None = None, *, span
         }
         _add_cells(db, found, among, parameters)
     return list(found.values())
+
+
+def stream(store: Store, run: int, positions: Iterable[int], *, spans: bool = True) -> Iterator[StoredRow]:
+    """`rows` at rising positions, read a few at a time."""
+    left = iter(positions)
+    while some := list(itertools.islice(left, ROWS_AT_ONCE)):
+        yield from rows(store, run, some, spans=spans)
 
 
 def _add_cells(db: sqlite3.Connection, found: Mapping[int, StoredRow], among: str, parameters: Sequence[Any]) -> None:

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 MAX_COLUMNS_IN_MEMORY = 64
 MAX_LABELS = 20
+LONG_COLUMN = 200_000
+"""Past this many cells, a column stays in memory only once it is looked at or edited."""
 
 SHOWN = (
     "(s.used OR NOT EXISTS (SELECT 1 FROM run_scores other"
@@ -54,7 +56,7 @@ def metrics(store: Store, run: int) -> dict[str, float]:
 
 
 def save_metrics(store: Store, run: int) -> None:
-    _save_metrics(store, run, _read(store, run)[0])
+    _save_metrics(store, run, _read(store, run, keep=False)[0])
 
 
 def catch_up(store: Store, run: int | None = None) -> None:
@@ -67,26 +69,27 @@ def catch_up(store: Store, run: int | None = None) -> None:
             save_metrics(store, key)
 
 
-def column(store: Store, run: int, name: str) -> Column:
+def column(store: Store, run: int, name: str, *, keep: bool = True) -> Column:
+    """Without `keep`, a long one is not held for the next reader."""
     with store.read() as db:
         score = scalar(db, "SELECT id FROM run_scores WHERE run = ? AND name = ?", run, name)
         if score is None:
             names = ", ".join(repr(row[0]) for row in db.execute("SELECT name FROM run_scores WHERE run = ?", [run]))
             raise NotFound(f"This run has no score {name!r}. It has {names or 'none'}.")
-        return _load(store, db, score)[1]
+        return _load(store, db, score, keep)[1]
 
 
-def _read(store: Store, run: int) -> tuple[list[ScoreSummary], bool]:
+def _read(store: Store, run: int, *, keep: bool = True) -> tuple[list[ScoreSummary], bool]:
     """The summaries, and whether any had to be worked out anew."""
     with store.read() as db:
         is_fresh = "summarized = revision AND summary NOT NULL"
         sql = f"SELECT id, {is_fresh}, summary FROM run_scores s WHERE run = ? AND {SHOWN} {_ORDER}"
         rows = db.execute(sql, [run]).fetchall()
-    found = [ScoreSummary(**loads(text)) if fresh else _summarize(store, score) for score, fresh, text in rows]
+    found = [ScoreSummary(**loads(text)) if fresh else _summarize(store, score, keep) for score, fresh, text in rows]
     return found, not all(fresh for _, fresh, _ in rows)
 
 
-def _load(store: Store, db: sqlite3.Connection, score: int) -> tuple[int, Column]:
+def _load(store: Store, db: sqlite3.Connection, score: int, keep: bool) -> tuple[int, Column]:
     """The column and its revision, reading only the cells that changed since this process last had it."""
     import numpy as np
 
@@ -98,29 +101,31 @@ def _load(store: Store, db: sqlite3.Connection, score: int) -> tuple[int, Column
     ).fetchone()
     loaded: dict[int, tuple[int, Column]] = store.memo.setdefault("columns", {})
     known, old = loaded.pop(score, (0, None))
+    keep = keep or old is not None or size <= LONG_COLUMN
     if old is None or old.data.shape[1] != size:
         blank = np.array([0, np.nan, np.nan, 1, 0, 0, 0], dtype=float)
         known, old = 0, Column(name, scorer_info(db, run, scorer), repeats, np.repeat(blank[:, None], size, axis=1))
     if known != revision:
         changed = "FROM cells WHERE score = ? AND revision > ?"
         fields = f"position, {_STATE_INDEX}, {', '.join(FIELDS[1:-1])}, stale IS NOT NULL"
-        table = np.array(db.execute(f"SELECT {fields} {changed}", (score, known)).fetchall(), dtype=float)
-        data, several = old.data.copy(), old.several
-        if len(table):
+        data, several = old.data.copy() if known else old.data, old.several
+        cursor = db.execute(f"SELECT {fields} {changed}", (score, known))
+        while len(table := np.array(cursor.fetchmany(10_000), dtype=float)):
             data[:, table[:, 0].astype(int)] = table[:, 1:].T
-            if several or data[FIELDS.index("weight")].max() > 1:
-                rows = db.execute(f"SELECT position, value {changed} AND weight > 1 AND number NOT NULL", (score, 0))
-                several = {position: [as_number(item) or 0.0 for item in loads(value)] for position, value in rows}
+        if several or data[FIELDS.index("weight")].max() > 1:
+            rows = db.execute(f"SELECT position, value {changed} AND weight > 1 AND number NOT NULL", (score, 0))
+            several = {position: [as_number(item) or 0.0 for item in loads(value)] for position, value in rows}
         old = replace(old, scorer=scorer_info(db, run, scorer), data=data, several=several)
-    loaded[score] = (revision, old)
+    if keep:
+        loaded[score] = (revision, old)
     if len(loaded) > MAX_COLUMNS_IN_MEMORY:
         del loaded[next(iter(loaded))]
     return revision, old
 
 
-def _summarize(store: Store, score: int) -> ScoreSummary:
+def _summarize(store: Store, score: int, keep: bool) -> ScoreSummary:
     with store.read() as db:
-        revision, values = _load(store, db, score)
+        revision, values = _load(store, db, score, keep)
         run = scalar(db, "SELECT run FROM run_scores WHERE id = ?", score)
         summary = values.summarize()
         if summary.kind == "label":

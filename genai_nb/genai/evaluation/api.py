@@ -25,6 +25,7 @@ def evaluate(
     cache: bool = True,
     limit: int | None = None,
     resume: str | EvaluationResult | None = None,
+    executor: Any = None,
 ) -> EvaluationResult:
     """Run an app over rows of data, score every answer, and store it all as one run.
 
@@ -37,7 +38,7 @@ def evaluate(
     Args:
         data: A list of dicts or a DataFrame with `inputs` (a dict), and optionally `outputs`, `expectations` and
             `tags`; other columns become tags. Or a dataset, the path of a file (see `read_rows`), existing
-            traces, or an earlier result.
+            traces, or an earlier result. Iterators, files, and Spark or Dask DataFrames are streamed.
         scorers: Built-in scorers, or your own from `@scorer`.
         predict_fn: The app, sync or async, called as `predict_fn(**inputs)`. Without it, the outputs or traces in
             the data are scored.
@@ -51,8 +52,10 @@ def evaluate(
         cache: Whether a judge's earlier reply to the same prompt is used again.
         limit: Try only this many rows. `result.projection` then gives the time and cost of them all.
         resume: A run's id or name. Do only what that run lacks, the rows that failed included.
+        executor: A `dask.distributed.Client`. The app and the scorers then run on its workers, and this process
+            stores what they give.
     """
-    options = (name, repeats, max_workers, max_cost, cache, limit, resume)
+    options = (name, repeats, max_workers, max_cost, cache, limit, resume, executor)
     request = Request(data, scorers, predict_fn, model_id, quality_criteria, *options)
     return plan(request).start(blocking=True).result()
 

@@ -2,32 +2,34 @@
 
 from __future__ import annotations
 
-import os
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from genai_nb.entities import SpanStatusCode, Trace
 from genai_nb.entities.content import shorten
-from genai_nb.entities.encoding import clean_strings, encode, fingerprint, loads, snapshot
+from genai_nb.entities.encoding import clean_strings, encode, fingerprint, loads, snapshot, within_limit
 from genai_nb.exceptions import InvalidInput
+from genai_nb.genai.evaluation.sources import records_of
 from genai_nb.genai.evaluation.values import is_blank, is_missing
-from genai_nb.interop.binary_files import frame_records
 from genai_nb.interop.columns import LINEAGE, RESULT_SUFFIXES
 from genai_nb.interop.columns import RECORD_ID as RECORD_ID
-from genai_nb.interop.reading import read_rows
 from genai_nb.store import Store, traces
 from genai_nb.tracing.frames import COLUMNS as TRACE_COLUMNS
 
 NO_OUTPUT = "No output: this row's `outputs` cell is empty."
+CHUNK_ROWS = 64
+MOST_SEEN_TAGS = 1000
 
 _FIELDS = frozenset(("inputs", "outputs", "expectations", "trace", "tags", RECORD_ID))
 _MISSPELT = {"expectation": "Rename it to 'expectations'."} | {
     name: f"Move it inside: 'expectations': {{'{name}': ...}}." for name in ("expected_response", "expected_facts")
 }
-_SHAPE = "{'inputs': {'question': ...}, 'outputs': ..., 'expectations': {'expected_response': ...}}"
+SHAPE = "{'inputs': {'question': ...}, 'outputs': ..., 'expectations': {'expected_response': ...}}"
 
 Made = TypeVar("Made")
+Maker = Callable[[int, Mapping[Any, Any], Trace | None], Made]
 SeenTags = dict[bytes, dict[str, str]]
 """Tags that have been cleaned, by their JSON. Most rows repeat a few, and masking is the slowest part of a row."""
 
@@ -50,35 +52,29 @@ class Row:
     """Why the data holds no output to score."""
 
 
-def read(data: Any, store: Store, *, direct: bool) -> list[Row]:
-    """With `direct`, an app will be called, so the outputs and traces in the data only lend their inputs."""
-    seen: SeenTags = {}
-    rows = convert(data, store, lambda index, record, trace: checked_row(index, record, trace, direct, seen))
-    if not rows:
-        raise InvalidInput(f"`data` has no rows. Give at least one, such as {_SHAPE}.")
-    return rows
-
-
-def convert(data: Any, store: Store, make: Callable[[int, Mapping[Any, Any], Trace | None], Made]) -> list[Made]:
+def convert(data: Any, store: Store, make: Maker[Made]) -> list[Made]:
     """`make(index, record, trace)` for each record of `data`. Its errors are given the row's number."""
-    records = list(_records(data))
-    given = {i: found for i, record in enumerate(records) if "trace" in record and (found := _trace_id(i, record))}
-    # The stored trace has the edits made since it was searched for.
-    stored = traces.get(store, given.values()) if given else {}
-    rows = []
-    for index, record in enumerate(records):
-        try:
-            trace = stored.get(given[index]) or _parse_trace(record["trace"]) if index in given else None
-            rows.append(make(index, record, trace))
-        except InvalidInput as problem:
-            raise InvalidInput(f"Row {index}: {problem}") from None
-    return rows
+    return [made for chunk in chunks(records_of(data), store, make) for made in chunk]
 
 
-def _records(data: Any) -> Iterator[Mapping[Any, Any]]:
-    if hasattr(data, "evaluation_records"):
-        data = data.evaluation_records()
-    data = read_rows(data) if isinstance(data, str | os.PathLike) else frame_records(data)
+def chunks(records: Any, store: Store, make: Maker[Made]) -> Iterator[list[Made]]:
+    """`convert`, a few rows at a time."""
+    numbered = enumerate(_checked(records))
+    while chunk := list(itertools.islice(numbered, CHUNK_ROWS)):
+        given = {i: found for i, record in chunk if "trace" in record and (found := _trace_id(i, record))}
+        # The stored trace has the edits made since it was searched for.
+        stored = traces.get(store, given.values()) if given else {}
+        rows = []
+        for index, record in chunk:
+            try:
+                trace = stored.get(given[index]) or _parse_trace(record["trace"]) if index in given else None
+                rows.append(make(index, record, trace))
+            except InvalidInput as problem:
+                raise InvalidInput(f"Row {index}: {problem}") from None
+        yield rows
+
+
+def _checked(data: Any) -> Iterator[Mapping[Any, Any]]:
     if isinstance(data, Mapping | Trace):
         raise InvalidInput("`data` must be a list of rows. Put a single row or trace in a list: data=[row].")
     if isinstance(data, bytes) or not isinstance(data, Iterable):
@@ -87,9 +83,7 @@ def _records(data: Any) -> Iterator[Mapping[Any, Any]]:
         )
     for index, record in enumerate(data):
         if type(record) is not dict and not isinstance(record, Mapping | Trace):
-            raise InvalidInput(
-                f"Row {index} is {_describe(record)}. Each row must be a trace, or a dict like {_SHAPE}."
-            )
+            raise InvalidInput(f"Row {index} is {_describe(record)}. Each row must be a trace, or a dict like {SHAPE}.")
         yield {"trace": record} if isinstance(record, Trace) else record
 
 
@@ -130,7 +124,7 @@ def checked_row(index: int, record: Mapping[Any, Any], trace: Trace | None, dire
         if direct and not isinstance(inputs, dict):
             raise InvalidInput(f"the inputs of its trace are {_describe(inputs)}. Add `inputs`, as a dict, to the row.")
     elif inputs is None:
-        raise InvalidInput(f"it has no `inputs`, only {list(record)}. A row looks like {_SHAPE}.")
+        raise InvalidInput(f"it has no `inputs`, only {list(record)}. A row looks like {SHAPE}.")
     elif not direct and "outputs" not in record:
         raise InvalidInput(f"it has no `outputs`, only {list(record)}. Add them, or pass predict_fn to make them.")
     elif is_blank(outputs):
@@ -182,7 +176,10 @@ def _mapping(record: Mapping[Any, Any], field: str) -> dict[Any, Any] | None:
 def _tags(record: Mapping[Any, Any], trace: Trace | None, seen: SeenTags) -> dict[str, str]:
     if trace is not None or not _FIELDS.issuperset(record):
         return _gathered_tags(record, trace)
-    if (key := encode(record.get("tags"))) not in seen:
+    given = record.get("tags")
+    if (key := b"" if given is None else encode(within_limit(given, "`tags`"))) not in seen:
+        if len(seen) >= MOST_SEEN_TAGS:
+            seen.clear()
         seen[key] = _gathered_tags(record, trace)
     return seen[key].copy()
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import concurrent.futures
 import contextlib
 import threading
@@ -19,6 +18,7 @@ from genai_nb.genai.evaluation.result import EvaluationResult
 from genai_nb.genai.evaluation.workers import Task
 from genai_nb.runtime.threads import start_detached
 from genai_nb.store import cells, evaluations, runs, summaries
+from genai_nb.tracking.runs import ActiveRun
 
 QUIET_SECONDS = 0.3
 """A run that ends sooner shows no progress, and so imports nothing for it."""
@@ -48,8 +48,8 @@ class Plan:
     total: int
     sets_status: bool = True
     """False for a rescore, which leaves the run as finished or as partial as it was."""
-    ends_run: bool = True
-    """False inside the user's own `start_run` block."""
+    block: ActiveRun | None = None
+    """The user's own `start_run`, if the job runs in that. The run ends when both have."""
     resumes: bool = False
     afterwards: Callable[[EvaluationResult], None] | None = None
 
@@ -63,6 +63,9 @@ class EvaluationJob(presenter.Displayable):
         self._started, self._ended = time.monotonic(), 0.0
         self._future: concurrent.futures.Future[None] = concurrent.futures.Future()
         self._future.set_running_or_notify_cancel()
+        self._ending = threading.Lock()
+        self._block_status: str | None = None if plan.block else "FINISHED"
+        self._has_ended_run = self._is_over = False
         self.partial = EvaluationResult(self.store, self.run_id)
         """The result so far, which can be read and labelled while the job goes on."""
 
@@ -76,6 +79,8 @@ class EvaluationJob(presenter.Displayable):
             watcher(self)
         if blocking:
             self._engine.home.avoid_unless_reentrant()
+        if self._plan.block:
+            self._plan.block.successor = self._outlives_block
         self.store.memo["job", self.run_id] = self
         start_detached(threading.Thread(target=self._run, name="genai_nb-job", daemon=True))
         return self
@@ -98,7 +103,7 @@ class EvaluationJob(presenter.Displayable):
         return self._engine.cause if self._final_status() == "FAILED" else None
 
     def done(self) -> bool:
-        return self._future.done()
+        return self._is_over or self._future.done()  # open views hear of the end before the waiter does
 
     def add_done_callback(self, callback: Callable[[EvaluationJob], object]) -> None:
         """Call `callback(job)` once the job has ended and everything is stored."""
@@ -113,7 +118,7 @@ class EvaluationJob(presenter.Displayable):
         """Wait for the job. After `cancel()` the result is partial; a failure is raised. Interrupting stops the job."""
         with contextlib.ExitStack() as shown, self._stopping_on(KeyboardInterrupt):
             self._engine.home.wait(self._future, QUIET_SECONDS)
-            if not self.done():
+            if not self._future.done():
                 shown.enter_context(presenter.current().progress(self))
                 self._engine.home.wait(self._future)
             return self._outcome()
@@ -122,10 +127,12 @@ class EvaluationJob(presenter.Displayable):
         return self._await().__await__()
 
     async def _await(self) -> EvaluationResult:
+        import asyncio
+
         with contextlib.ExitStack() as shown, self._stopping_on(asyncio.CancelledError, KeyboardInterrupt):
             ended = asyncio.wrap_future(self._future)
             await asyncio.wait([ended], timeout=QUIET_SECONDS)
-            if not self.done():
+            if not self._future.done():
                 shown.enter_context(presenter.current().progress(self))
                 await asyncio.wait([ended])
             return self._outcome()
@@ -170,7 +177,9 @@ class EvaluationJob(presenter.Displayable):
         try:
             for tasks in self._plan.phases:
                 if not engine.stopped.is_set():
-                    engine.workers.run(tasks, lambda: (self._plan.total - engine.done + 1) * (len(engine.scorings) + 1))
+                    engine.work_through(
+                        tasks, lambda: (self._plan.total - engine.done + 1) * (len(engine.scorings) + 1)
+                    )
         except BaseException as error:
             engine.stop(error)
         try:
@@ -178,11 +187,17 @@ class EvaluationJob(presenter.Displayable):
             self._record_end()
         except BaseException as error:
             engine.stop(error)
-        finally:
+        try:
             self.store.memo.pop(("job", self.run_id), None)
             engine.run.ended = True
-            self._future.set_result(None)
+            if self._plan.sets_status and self._block_status:
+                runs.abandon(self.store, self.run_id)  # if its end could not be written, it reads as interrupted
+            self._is_over = True
             self.store.announce()
+        except StoreError as error:
+            engine.stop(error)
+        finally:
+            self._future.set_result(None)
 
     def _record_end(self) -> None:
         engine, plan, store = self._engine, self._plan, self.store
@@ -193,18 +208,29 @@ class EvaluationJob(presenter.Displayable):
         if plan.resumes or not plan.sets_status:
             with store.write() as db:
                 cells.retire_dropped_names(db, engine.key)
-        if plan.resumes:
+        if plan.resumes or (engine.left_spares and plan.sets_status):
             evaluations.release_spare_traces(store, engine.key, engine.app.name if engine.app else keys.SHEET_SPAN)
         if plan.sets_status:
             cause = engine.cause
             reason = cause and ("Interrupted." if isinstance(cause, KeyboardInterrupt) else failure.describe(cause))
             seconds = self.partial.evaluation.details.get("seconds", 0) + self._ended - self._started
             evaluations.update_details(store, engine.key, {"stop_reason": reason, "seconds": seconds})
-            if plan.ends_run:
-                runs.set_status(store, self.run_id, self._final_status())
+            self._end_run()
         summaries.save_metrics(store, engine.key)
         if plan.afterwards:
             plan.afterwards(self.partial)
+
+    def _outlives_block(self, status: str) -> bool:
+        with self._ending:
+            self._block_status = status
+            return not self._has_ended_run and not self.done()
+
+    def _end_run(self) -> None:
+        with self._ending:
+            self._has_ended_run = True
+            if self._block_status:
+                own = self._final_status()
+                runs.set_status(self.store, self.run_id, self._block_status if own == "FINISHED" else own)
 
 
 class _Cancelled(KeyboardInterrupt):

@@ -6,21 +6,20 @@ import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from genai_nb import store as stores
-from genai_nb.entities import keys
+from genai_nb.entities import Trace, keys
 from genai_nb.entities.encoding import clean_text
 from genai_nb.entities.scores import Evaluation
 from genai_nb.exceptions import InvalidInput
-from genai_nb.genai.evaluation import criteria, data, resuming, stored, subject
-from genai_nb.genai.evaluation.data import Row
+from genai_nb.genai.evaluation import criteria, resuming, subject
 from genai_nb.genai.evaluation.engine import Engine, Settings
 from genai_nb.genai.evaluation.job import EvaluationJob, Plan
 from genai_nb.genai.evaluation.prediction import App
 from genai_nb.genai.evaluation.result import EvaluationResult, load_result
+from genai_nb.genai.evaluation.rows import Rows, read
 from genai_nb.genai.evaluation.scoring import Scoring, checked
-from genai_nb.genai.evaluation.values import own_copy
 from genai_nb.genai.evaluation.workers import Task
 from genai_nb.genai.scorers.base import Scorer
 from genai_nb.llm.prices import require_price
@@ -28,6 +27,10 @@ from genai_nb.llm.scope import Budget
 from genai_nb.store import Store, evaluations, runs, summaries, traces
 from genai_nb.tracing.settings import context
 from genai_nb.tracking.runs import ActiveRun, create_run, started_here
+
+if TYPE_CHECKING:
+    from genai_nb.genai.evaluation.cluster.launch import Cluster
+    from genai_nb.genai.evaluation.remainder import Remainder
 
 MAX_WORKERS_VARIABLE = "MLFLOW_GENAI_EVAL_MAX_WORKERS"
 MAX_REPEATS = 1000
@@ -49,6 +52,7 @@ class Request:
     cache: bool = True
     limit: int | None = None
     resume: Any = None
+    executor: Any = None
 
 
 def plan(request: Request, *, background: bool = False) -> EvaluationJob:
@@ -57,48 +61,46 @@ def plan(request: Request, *, background: bool = False) -> EvaluationJob:
     app = None if request.predict_fn is None else App(request.predict_fn)
     repeats, limit = _count("repeats", request.repeats, MAX_REPEATS) or 1, _count("limit", request.limit)
     criteria.check(request.quality_criteria, scorers)
+    cluster = cluster_of(request.executor, app, scorers, background=background)
     given, dataset = _frozen(request)
-    rows = data.read(given, store, direct=app is not None)
-    for row in rows if background else ():  # the caller goes on meanwhile, and may change its data
-        row.inputs, row.outputs, row.expectations = own_copy([row.inputs, row.outputs, row.expectations])
-    if app:
-        app.check(rows)
+    checks = [checker.check for checker in (app, cluster) if checker]
+    rows = read(given, store, checks, direct=app is not None, copy=background)
     earlier = None if request.resume is None else resuming.reopen(store, request.resume, scorers, app, repeats)
-    tested = subject.identify(request.model_id, request.predict_fn, rows, earlier)
+    tested = subject.identify(request.model_id, request.predict_fn, rows.traces(), earlier)
     settings = run_settings(scorers, request.max_workers, request.max_cost, request.cache)
     settings.repeats = earlier.repeats if earlier else repeats
     owners = evaluations.score_owners(store, earlier.key) if earlier else {}
     scorings = [Scoring(scorer, owners, earlier.scorers.get(scorer.name) if earlier else None) for scorer in scorers]
-    finished = resuming.align(store, earlier, rows) if earlier else {}
     size = max(min(limit or len(rows), len(rows)) * settings.repeats, earlier.size if earlier else 0)
+    work = _remainder(store, earlier, rows, size) if earlier else _Everything(rows, size)
 
     outer = None if earlier else started_here()
     run = resuming.restart(store, earlier) if earlier else _new_run(store, outer, request)
     details = _details(request, app, len(rows), earlier) | tested.record(store, run.run_id)
     details |= {"dataset": dataset} if dataset and not earlier else {}
     key = evaluations.save(store, run.run_id, size, settings.repeats, details)
-    rescored = resuming.unscored(store, earlier, scorings, finished, app is not None) if earlier else {}
     register(store, key, scorings)
-    _file_foreign_traces(store, rows, run)
+    _file_foreign_traces(store, rows.traces(), run)
     with context(metadata={keys.MODEL_ID: details["model_id"]} if details["model_id"] else None):
-        engine = Engine(run, key, app, scorings, settings)
+        engine = (cluster.engine if cluster else Engine)(run, key, app, scorings, settings)
     if earlier and settings.budget:
         settings.budget.spent = EvaluationResult(store, run.run_id).known_cost()
 
-    redone = {position for position, error in finished.items() if error is not None and app}
-    resuming.keep_edited_expectations(store, key, rows, redone, settings.repeats)
-    due = [p for p in range(size) if p not in finished or p in redone]
-    phases: list[Iterator[Task]] = [
-        itertools.chain(stored.row_tasks(engine, rescored), _answers(engine, rows, due, redone))
-    ]
-    if any(scoring.per_session for scoring in scorings):
-        phases.append(_conversations(engine, earlier))
+    tasks, total = work.tasks(engine)
+    phases = [tasks, work.conversations(engine)] if any(scoring.per_session for scoring in scorings) else [tasks]
     nested = outer is not None and run is not outer
     afterwards = (lambda result: runs.log_metrics(store, outer.run_id, result.metrics, 0)) if nested and outer else None
-    return EvaluationJob(
-        engine,
-        Plan(phases, len(due) + len(rescored), ends_run=run is not outer, resumes=bool(earlier), afterwards=afterwards),
-    )
+    block = here if (here := started_here()) and here.run_id == run.run_id else None
+    return EvaluationJob(engine, Plan(phases, total, block=block, resumes=bool(earlier), afterwards=afterwards))
+
+
+def cluster_of(executor: Any, app: App | None, scorers: Sequence[Scorer], *, background: bool) -> Cluster | None:
+    """The user's Dask cluster, once it is clear that the app and the scorers can be sent there."""
+    if executor is None:
+        return None
+    from genai_nb.genai.evaluation.cluster.launch import Cluster
+
+    return Cluster(executor, app, scorers, background=background)
 
 
 def run_settings(scorers: Sequence[Scorer], max_workers: int | None, max_cost: float | None, cache: bool) -> Settings:
@@ -157,26 +159,32 @@ def _details(request: Request, app: App | None, data_rows: int, earlier: Evaluat
     return kept | {"data_rows": data_rows, "stop_reason": None}
 
 
-def _file_foreign_traces(store: Store, rows: Sequence[Row], run: ActiveRun) -> None:
-    given = {row.trace.trace_id: row.trace for row in rows if row.trace is not None}
-    for trace_id in traces.missing(store, given) if given else ():
-        trace = given[trace_id]
-        trace.info.experiment_id = run.experiment_id
-        store.enqueue(
-            traces.TraceWrite(trace.info, sorted(trace.data.spans, key=lambda span: span.parent_id is not None))
-        )
+def _file_foreign_traces(store: Store, given: Iterator[Trace], run: ActiveRun) -> None:
+    while some := {trace.trace_id: trace for trace in itertools.islice(given, evaluations.ROWS_AT_ONCE)}:
+        for trace in map(some.__getitem__, traces.missing(store, some)):
+            trace.info.experiment_id = run.experiment_id
+            spans = sorted(trace.data.spans, key=lambda span: span.parent_id is not None)
+            store.enqueue(traces.TraceWrite(trace.info, spans))
 
 
-def _answers(engine: Engine, rows: Sequence[Row], positions: Sequence[int], redone: set[int]) -> Iterator[Task]:
-    for position in positions:
-        yield engine.answer(rows[position // engine.settings.repeats], position, retried=position in redone)
+@dataclass
+class _Everything:
+    """The tasks of a new run."""
+
+    rows: Rows
+    size: int
+
+    def tasks(self, engine: Engine) -> tuple[Iterator[Task], int]:
+        calls = (row for row in self.rows for _ in range(engine.settings.repeats))
+        return map(engine.answer, calls, range(self.size)), self.size
+
+    def conversations(self, engine: Engine) -> Iterator[Task]:
+        from genai_nb.genai.evaluation import stored  # brings numpy, which importing `evaluate` must not
+
+        return stored.session_tasks(engine, {})
 
 
-def _conversations(engine: Engine, earlier: Evaluation | None) -> Iterator[Task]:
-    """A generator, so that it looks at the rows only once they are all there."""
-    wanted = {
-        scoring.name: stored.lacking(engine.store, engine.key, scoring.name)
-        for scoring in engine.scorings
-        if scoring.per_session and earlier and resuming.is_unchanged(earlier, scoring)
-    }
-    yield from stored.session_tasks(engine, wanted)
+def _remainder(store: Store, earlier: Evaluation, rows: Rows, size: int) -> Remainder:
+    from genai_nb.genai.evaluation.remainder import Remainder
+
+    return Remainder(store, earlier, rows, size)

@@ -12,7 +12,7 @@ from typing import Any
 
 from genai_nb.entities import SpanStatus, SpanStatusCode, SpanType, Trace, keys, masking, usage
 from genai_nb.entities.content import shorten
-from genai_nb.entities.encoding import dumps, loads, snapshot
+from genai_nb.entities.encoding import dumps, fits, loads, snapshot
 from genai_nb.exceptions import InvalidInput, StopRun
 from genai_nb.genai.evaluation.data import Row
 from genai_nb.genai.evaluation.values import own_copy
@@ -57,25 +57,25 @@ class App:
     def __init__(self, predict_fn: Callable[..., Any]) -> None:
         if not callable(predict_fn):
             raise InvalidInput(f"`predict_fn` must be a function, not {predict_fn!r}. Pass it without calling it.")
-        self._traced = Traced.of(predict_fn)
+        self.predict_fn, self._traced = predict_fn, Traced.of(predict_fn)
         self.name = self._traced.name
         self._pace = Pace("app", counts_from_start=True)
-        self._others: str | None = None
+        self._warned = False
+        self._signature = _signature_of(self._traced.function)
+        parameters = self._signature.parameters.values() if self._signature else ()
+        self._others = next((p.name for p in parameters if p.kind is p.VAR_KEYWORD), None)
         """The name of its `**` parameter, under which a trace records the further arguments."""
 
     def check(self, rows: Sequence[Row]) -> None:
         """Refuse the first row whose inputs do not fit the function's parameters."""
-        if masked := [
-            row.index for row in rows if masking.MASK in row.inputs_json and masking.MASK in dumps(row.inputs)
-        ]:
+        masked = [row.index for row in rows if masking.MASK in row.inputs_json and masking.MASK in dumps(row.inputs)]
+        if masked and not self._warned:
+            self._warned = True
             warn_once(
                 f"The inputs of row {masked[0]} were stored masked, so the app gets {masking.MASK} in their place."
             )
-        try:
-            signature = self._signature()
-        except (TypeError, ValueError):  # some built-ins have no signature
+        if (signature := self._signature) is None:
             return
-        self._others = next((p.name for p in signature.parameters.values() if p.kind is p.VAR_KEYWORD), None)
         first_with: dict[tuple[Any, ...], int] = {}
         for row in rows:
             first_with.setdefault(tuple(row.inputs), row.index)
@@ -96,12 +96,9 @@ class App:
                 _charge(budget, answer)
         return answer
 
-    def _signature(self) -> inspect.Signature:
-        """A decorator that takes anything is looked through; one with parameters of its own is believed."""
-        function = self._traced.function
-        own = inspect.signature(function, follow_wrapped=False)
-        passes_on = any(parameter.kind is parameter.VAR_KEYWORD for parameter in own.parameters.values())
-        return inspect.signature(function) if passes_on else own
+    def crashed(self, row: Row, error: Exception) -> Answer:
+        """The answer of a call that could not report its own end."""
+        return _failed(_open(row, self.name, self._traced.span_type), error)
 
     def _answer(self, row: Row, stopped: threading.Event, call: PacedCall) -> Answer:
         """A try that ends in a rate limit leaves no trace, as the app did no wrong; only its cost is carried over."""
@@ -129,9 +126,7 @@ class App:
                 raise error if isinstance(error, KeyboardInterrupt | StopRun) else Stopped() from None
             if call.wait_to_retry(error):
                 return None
-            root.record_exception(error)
-            root.end()
-            return Answer(root.recording.to_trace(), None, shorten(root.status.description, 1000), fatal_cause(error))
+            return _failed(root, error)
         _set_outputs(root, outputs)
         root.end()
         return Answer(root.recording.to_trace(), outputs)
@@ -152,6 +147,22 @@ class App:
         return "".join(items) if all(isinstance(item, str) for item in items) else items
 
 
+def _signature_of(function: Callable[..., Any]) -> inspect.Signature | None:
+    """A decorator that takes anything is looked through; one with parameters of its own is believed."""
+    try:
+        own = inspect.signature(function, follow_wrapped=False)
+        passes_on = any(parameter.kind is parameter.VAR_KEYWORD for parameter in own.parameters.values())
+        return inspect.signature(function) if passes_on else own
+    except (TypeError, ValueError):  # some built-ins have no signature
+        return None
+
+
+def _failed(root: RecordedSpan, error: BaseException) -> Answer:
+    root.record_exception(error)
+    root.end()
+    return Answer(root.recording.to_trace(), None, shorten(root.status.description, 1000), fatal_cause(error))
+
+
 def _charge(budget: Budget, answer: Answer) -> None:
     info = answer.trace.info
     if info.cost or not info.token_usage:
@@ -164,7 +175,7 @@ def _charge(budget: Budget, answer: Answer) -> None:
 def _set_outputs(root: RecordedSpan, outputs: Any) -> None:
     """The user's own mask leaves no marker in the text, so the span says when it is no longer the app's answer."""
     root.outputs_json = snapshot(outputs)
-    if masking.has_user_mask() and loads(root.outputs_json) != loads(dumps(outputs)):
+    if masking.has_user_mask() and fits(outputs) and loads(root.outputs_json) != loads(dumps(outputs)):
         root.own_attributes[keys.SPAN_MASKED] = True
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -162,12 +163,13 @@ class EvaluationResult(presenter.Reportable):
         max_workers: int | None = None,
         max_cost: float | None = None,
         cache: bool = True,
+        executor: Any = None,
     ) -> EvaluationResult:
         """Run new or changed scorers on the stored traces or, with none given, redo the scores that are stale.
 
         The app is not called. The run itself is revised, and the earlier verdicts stay on each trace's record.
         """
-        self.start_rescore(scorers, max_workers=max_workers, max_cost=max_cost, cache=cache).result()
+        self.start_rescore(scorers, max_workers=max_workers, max_cost=max_cost, cache=cache, executor=executor).result()
         return self
 
     def start_rescore(
@@ -177,12 +179,13 @@ class EvaluationResult(presenter.Reportable):
         max_workers: int | None = None,
         max_cost: float | None = None,
         cache: bool = True,
+        executor: Any = None,
     ) -> EvaluationJob:
         """`rescore`, in the background."""
-        from genai_nb.genai.evaluation.rescoring import plan_rescore
+        from genai_nb.genai.evaluation.revising import plan_rescore
 
         with stores.using(self.store):
-            return plan_rescore(self, scorers, max_workers, max_cost, cache).start()
+            return plan_rescore(self, scorers, max_workers, max_cost, cache, executor).start()
 
     def slices(self, by: str, score: str | None = None) -> pd.DataFrame:
         """`summary` for each value of a tag or an input field, such as "topic" or "inputs.user.plan".
@@ -230,10 +233,8 @@ class EvaluationResult(presenter.Reportable):
     def evaluation_records(self) -> Iterator[dict[str, Any]]:
         """The rows as `data` for another evaluation: one for each row, with its current expectations."""
         evaluation = self.evaluation
-        first_calls = {
-            row.position // evaluation.repeats: row for row in reversed(evaluations.rows(self.store, evaluation.key))
-        }
-        for _, row in sorted(first_calls.items()):
+        rows = evaluations.stream(self.store, evaluation.key, range(evaluation.size))
+        for _, (row, *_) in itertools.groupby(rows, lambda row: row.position // evaluation.repeats):
             yield {"trace": row.trace, "expectations": row.expectations, "tags": row.tags, RECORD_ID: row.record_id}
 
 

@@ -2,71 +2,105 @@
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Iterator, Mapping, Sequence
 
+import numpy as np
+
 from genai_nb.entities import keys
-from genai_nb.entities.scores import APP_ERROR, PENDING
-from genai_nb.genai.evaluation.engine import Case, Engine
+from genai_nb.entities.scores import APP_ERROR, PENDING, Evaluation
+from genai_nb.genai.evaluation.engine import Engine
+from genai_nb.genai.evaluation.ledger import Case
 from genai_nb.genai.evaluation.scoring import Scoring, Subject
 from genai_nb.genai.evaluation.workers import Task
 from genai_nb.genai.scorers.outcomes import skipped
+from genai_nb.stats.column import Mask
 from genai_nb.store import Store, evaluations, summaries
+from genai_nb.store.evaluations import ROWS_AT_ONCE as ROWS_AT_ONCE
 from genai_nb.store.evaluations import StoredRow
 
-ROWS_AT_ONCE = 200
-
-Wanted = Mapping[int, Sequence[Scoring]]
-"""For each position, the scorers to run on it."""
+Wanted = Mapping[str, Mask]
+"""By a scorer's name, whether each position needs it."""
 
 _NO_SESSION = skipped("The trace has no session id. Set one with update_current_trace(session_id=...).")
 _ELSEWHERE = skipped("A conversation is scored once, on its first turn.")
 
 
-def lacking(store: Store, run: int, scorer: str, *, stale_only: bool = False) -> set[int]:
+def lacking(store: Store, run: Evaluation, scorer: str, *, stale_only: bool = False) -> Mask:
     """The positions at which one of a scorer's scores is stale or, without `stale_only`, missing or failed."""
-    found: set[int] = set()
-    for name, owner in evaluations.score_owners(store, run).items():
+    found = np.zeros(run.size, bool)
+    for name, owner in evaluations.score_owners(store, run.key).items():
         if owner == scorer:
-            column = summaries.column(store, run, name)
-            unfinished = column.in_state(PENDING) | column.errors | column.in_state(APP_ERROR)
-            stale = column["stale"] > 0
-            found.update((stale if stale_only else stale | unfinished).nonzero()[0].tolist())
+            column = summaries.column(store, run.key, name, keep=False)
+            found |= column["stale"] > 0
+            if not stale_only:
+                found |= column.in_state(PENDING) | column.errors | column.in_state(APP_ERROR)
     return found
 
 
+def positions(wanted: Wanted) -> Sequence[int]:
+    """Those that need any scorer."""
+    return array("q", np.flatnonzero(np.any([*wanted.values()], axis=0)).astype(np.int64).tobytes())
+
+
 def row_tasks(engine: Engine, wanted: Wanted) -> Iterator[Task]:
-    positions = sorted(wanted)
-    for start in range(0, len(positions), ROWS_AT_ONCE):
-        for row in evaluations.rows(engine.store, engine.key, positions[start : start + ROWS_AT_ONCE]):
-            case, scorings = _case(row), [scoring for scoring in wanted[row.position] if not scoring.per_session]
-            if row.error is not None:
-                engine.settle(case, wanted[row.position])
-            else:
-                yield from engine.score_stored(case, scorings)
+    for row in evaluations.stream(engine.store, engine.key, positions(wanted)):
+        due = [scoring for scoring in engine.scorings if wanted[scoring.name][row.position]]
+        if row.error is not None:
+            engine.settle(_case(row), due)
+        else:
+            yield from engine.score_stored(_case(row), [scoring for scoring in due if not scoring.per_session])
 
 
-def session_tasks(engine: Engine, wanted: Mapping[str, set[int] | None]) -> Iterator[Task]:
-    """`wanted` has, for each conversation scorer, the positions whose conversations it should score; None is all."""
+def session_tasks(engine: Engine, only: Wanted) -> Iterator[Task]:
+    """Each conversation scorer goes over every conversation, or over those with a turn that `only` gives it."""
     scorings = [scoring for scoring in engine.scorings if scoring.per_session]
-    for session, positions in _sessions(engine) if scorings else ():
-        due = [s for s in scorings if (among := wanted.get(s.name)) is None or not among.isdisjoint(positions)]
-        turns = evaluations.rows(engine.store, engine.key, positions) if due else []
-        turns.sort(key=lambda row: (row.trace.info.request_time if _ran_before(engine, row) else 0, row.position))
-        cases = [_case(row, counted=False) for row in turns if row.error is None]
-        if cases and session is not None:
-            first = cases.pop(0)
-            first.subject.session = [row.trace for row in turns]
-            yield from engine.score(first, due)
-        for case in cases:
-            engine.settle(case, due, _NO_SESSION if session is None else _ELSEWHERE)
+    for group in _groups(_sessions(engine, scorings, only)) if scorings else ():
+        found = evaluations.rows(engine.store, engine.key, [turn for turns, _ in group for turn in turns])
+        by_position = {row.position: row for row in found}
+        for turns, due in group:
+            yield from _conversation(engine, [by_position[turn] for turn in turns], due)
 
 
-def _sessions(engine: Engine) -> Iterator[tuple[str | None, list[int]]]:
-    sessions: dict[tuple[str | None, int], list[int]] = {}
+_Session = tuple[list[int], list[Scoring]]
+
+
+def _sessions(engine: Engine, scorings: Sequence[Scoring], only: Wanted) -> Iterator[_Session]:
+    """The positions of each conversation, with the scorers that are due. A trace with no session stands alone."""
+    places, labels = array("q"), array("q")
     for position, session in evaluations.trace_metadata(engine.store, engine.key, keys.SESSION):
-        group = position // ROWS_AT_ONCE if session is None else position % engine.settings.repeats
-        sessions.setdefault((session, group), []).append(position)
-    return ((session, positions) for (session, _), positions in sessions.items())
+        places.append(position)
+        labels.append(position if session is None else hash((session, position % engine.settings.repeats)))
+    order = np.argsort(labels, kind="stable")
+    starts = np.unique(np.asarray(labels)[order], return_index=True)[1]
+    ends, grouped = np.append(starts[1:], len(order)), np.asarray(places)[order]
+    for number in np.argsort(grouped[starts]):
+        turns = grouped[starts[number] : ends[number]]
+        if due := [scoring for scoring in scorings if scoring.name not in only or only[scoring.name][turns].any()]:
+            yield turns.tolist(), due
+
+
+def _groups(sessions: Iterator[_Session]) -> Iterator[list[_Session]]:
+    """Enough conversations for one read of the store."""
+    group, size = [], 0
+    for session in sessions:
+        group.append(session)
+        if (size := size + len(session[0])) >= ROWS_AT_ONCE:
+            yield group
+            group, size = [], 0
+    yield group
+
+
+def _conversation(engine: Engine, turns: list[StoredRow], due: Sequence[Scoring]) -> Iterator[Task]:
+    has_session = keys.SESSION in turns[0].trace.info.trace_metadata
+    turns.sort(key=lambda row: (row.trace.info.request_time if _ran_before(engine, row) else 0, row.position))
+    cases = [_case(row, counted=False) for row in turns if row.error is None]
+    if cases and has_session:
+        first = cases.pop(0)
+        first.subject.session = [row.trace for row in turns]
+        yield from engine.score(first, due)
+    for case in cases:
+        engine.settle(case, due, _ELSEWHERE if has_session else _NO_SESSION)
 
 
 def _ran_before(engine: Engine, row: StoredRow) -> bool:

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from genai_nb.entities import keys
+from genai_nb.entities import Trace, keys
 from genai_nb.entities.model import LoggedModel
 from genai_nb.entities.prompt import read_links
 from genai_nb.entities.scores import Evaluation
 from genai_nb.exceptions import InvalidInput, NotFound
-from genai_nb.genai.evaluation.data import Row
 from genai_nb.store import Store, lineage
 from genai_nb.tracking import models
 
@@ -41,7 +40,7 @@ class UnderTest:
         }
 
 
-def identify(model_id: Any, predict_fn: Any, rows: Sequence[Row], earlier: Evaluation | None) -> UnderTest:
+def identify(model_id: Any, predict_fn: Any, traces: Iterable[Trace], earlier: Evaluation | None) -> UnderTest:
     """The version is the one named; else that of a loaded package, or of the traces to score; else the active one."""
     named = None if model_id is None else models.look_up(model_id, new_name=True)
     if earlier:
@@ -51,10 +50,10 @@ def identify(model_id: Any, predict_fn: Any, rows: Sequence[Row], earlier: Evalu
                 "Leave out `model_id`, or leave out `resume` to start a new run."
             )
         return UnderTest(None, [], earlier)
-    infos = [row.trace.info for row in rows if row.trace] if predict_fn is None else []
-    prompts = {link for tag in {info.tags.get(keys.LINKED_PROMPTS) for info in infos} for link in read_links(tag)}
+    origins = {(one.info.tags.get(keys.LINKED_PROMPTS), one.info.trace_metadata.get(keys.MODEL_ID)) for one in traces}
+    prompts = {link for tag, _ in origins for link in read_links(tag)}
     package = getattr(predict_fn, "__self__", predict_fn)
-    sources = {info.trace_metadata.get(keys.MODEL_ID) for info in infos} or {getattr(package, "packaged_as", None)}
+    sources = {source for _, source in origins} or {getattr(package, "packaged_as", None)}
     implied = models.get_active_model_id() if sources == {None} else sources.pop() if len(sources) == 1 else None
     return UnderTest(named or _if_known(implied), sorted(prompts), None)
 

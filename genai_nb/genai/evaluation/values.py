@@ -19,21 +19,28 @@ def is_missing(value: Any) -> bool:
 
 def own_copy(value: Any) -> Any:
     """A copy that an app or a scorer may change freely. What cannot be copied, such as a client, is shared."""
+    kind = type(value)
+    if kind in _IMMUTABLE:
+        return value
+    if kind is dict and _IMMUTABLE.issuperset(map(type, value.values())):
+        return value.copy()
     try:
-        return _copy(value)
+        return _copy(value, {})
     except RecursionError:
         return _deep_copy(value)
 
 
-def _copy(value: Any) -> Any:
+def _copy(value: Any, copies: dict[int, Any]) -> Any:
+    """A part that occurs many times is copied once, or sixty nested pairs would never end."""
     kind = type(value)
     if kind in _IMMUTABLE:
         return value
-    if kind is dict:
-        return {key: _copy(item) for key, item in value.items()}
-    if kind is list:
-        return [_copy(item) for item in value]
-    return _deep_copy(value)
+    if id(value) not in copies:
+        if kind is dict:
+            copies[id(value)] = {key: _copy(item, copies) for key, item in value.items()}
+        else:
+            copies[id(value)] = [_copy(item, copies) for item in value] if kind is list else _deep_copy(value)
+    return copies[id(value)]
 
 
 def _deep_copy(value: Any) -> Any:

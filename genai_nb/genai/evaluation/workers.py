@@ -57,7 +57,7 @@ class Workers:
     def __init__(
         self, max_workers: int | None, stopped: threading.Event, stop: Callable[[BaseException], None]
     ) -> None:
-        self._fixed_limit, self._controller = max_workers, Controller()
+        self.fixed_limit, self._controller = max_workers, Controller()
         self._stopped, self._stop = stopped, stop
         self._lock = threading.Lock()
         self._idle = threading.Event()
@@ -70,7 +70,7 @@ class Workers:
 
     @property
     def limit(self) -> int:
-        return self._fixed_limit or self._controller.limit
+        return self.fixed_limit or self._controller.limit
 
     def run(self, tasks: Iterator[Task], backlog: Callable[[], int] = _plenty) -> None:
         """`backlog` tells about how many calls are left, as a higher limit is not worth trying near the end."""
@@ -141,7 +141,7 @@ class Workers:
                     return  # it timed out or was abandoned, and has been accounted for
                 now = time.monotonic()
                 quick, self._quick_in_a_row = (quick + 1, self._quick_in_a_row + 1) if was_quick else (0, 0)
-                if not quick and not self._fixed_limit:
+                if not quick and not self.fixed_limit:
                     self._learn(task, started, now)
                 entry = self._next(me, task, result, error, now, spare=quick > _QUICK_STREAK)
 
