@@ -46,14 +46,15 @@ _SIGNATURE = (
 def select(db: sqlite3.Connection, source: str, where: Sql) -> tuple[Rows, dict[str | int, Rows]]:
     """The matching traces `t` of `source` and, by name, their scores, each in time order."""
     keys, starts, durations, failed = db.execute(
-        "SELECT group_concat(id), group_concat(start_ms), group_concat(ifnull(duration_ms, -1)),"
+        "SELECT group_concat(id), group_concat(CAST(start_ms AS INTEGER)),"
+        " group_concat(ifnull(CAST(duration_ms AS INTEGER), -1)),"
         f" group_concat(state = 'ERROR') FROM {source} WHERE {where.text}",
         where.parameters,
     ).fetchone()
     found = _integers(keys)
     traces = np.zeros(len(found), TRACE)
     traces["key"], traces["start"], traces["failed"] = found, _integers(starts), _integers(failed)
-    traces["duration"] = np.fromstring(durations or "", sep=",")
+    traces["duration"] = _integers(durations)
     traces["duration"][traces["duration"] < 0] = np.nan
     traces = traces.take(np.argsort(traces["start"], kind="stable"))
     return traces, _scores(db, traces) | _crashes(db, traces[traces["failed"]])
@@ -74,17 +75,18 @@ def _crashes(db: sqlite3.Connection, failed: Rows) -> dict[str | int, Rows]:
 
 def _scores(db: sqlite3.Connection, traces: Rows) -> dict[str | int, Rows]:
     places, signatures, numbers = db.execute(
-        f"SELECT group_concat(k.key), json_group_array({_SIGNATURE}), group_concat(iif({_IS_NUMBER}, a.value, 'nan'))"
+        f"SELECT group_concat(k.key), json_group_array({_SIGNATURE}), group_concat(iif({_IS_NUMBER}, a.value, NULL))"
         f" FROM json_each(?) k CROSS JOIN assessments a ON a.trace = k.value WHERE {_STANDING}",
         [dumps(traces["key"].tolist())],
     ).fetchone()
     signatures = loads(signatures)
     distinct = {signature: code for code, signature in enumerate(dict.fromkeys(signatures))}
     codes = np.fromiter(map(distinct.__getitem__, signatures), np.intp, len(signatures))
-    place, number = _integers(places), np.fromstring(numbers or "", sep=",")
+    place = _integers(places)
     rows = np.array([_graded(signature) for signature in distinct], SCORE).take(codes)
     rows["key"], rows["start"] = traces["key"][place], traces["start"][place]
-    rows["number"] = np.where(np.isnan(number) | np.isnan(rows["number"]), rows["number"], number)
+    numeric = np.array([signature[2] == "0" for signature in distinct], bool)[codes]
+    rows["number"][numeric] += np.fromstring(numbers or "", sep=",")  # to 0, or to the NaN of a scorer's error
 
     codes_by_name: dict[str, list[int]] = {}
     for signature, code in distinct.items():

@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 import genai_nb as gn
 from genai_nb import demo
+from genai_nb.views import assets
 from tests.browser.audit import box, low_contrast, out_of_bounds
 from tests.browser.test_web import PHONE, reads_well, visit  # noqa: F401
 
@@ -159,3 +160,23 @@ def test_the_web_app_has_the_tab_and_follows_the_store(visit, fresh_store):  # n
     reads_well(page, "monitoring")
     page.set_viewport_size(PHONE)
     reads_well(page, "monitoring-phone")
+
+
+def test_a_widget_that_carries_only_some_styles_looks_as_it_would_with_all(nb):
+    differences = """(root, css) => {
+      const look = (one) => [...one.computedStyleMap()].map(([name, value]) => `${name}:${value}`).join();
+      const all = [root, ...root.querySelectorAll("*")], before = all.map(look);
+      const style = root.parentElement.appendChild(Object.assign(document.createElement("style"), {textContent: css}));
+      const changed = all.filter((one, index) => look(one) !== before[index]);
+      style.remove();
+      return changed.map((one) => one.outerHTML.slice(0, 80));
+    }"""
+    view = nb.show("gn.ui('Monitoring')")
+    assert view.evaluate(differences, assets.stylesheet()) == []
+    view.get_by_role("tab", name="Traces").click()
+    view.locator("td.ask").first.click()
+    expect(view.locator(".opened")).to_be_visible()
+    nb.keys("?")
+    expect(view.get_by_text("Show these keys")).to_be_visible()
+    assert view.evaluate(differences, assets.stylesheet()) == []
+    assert view.evaluate(differences, ".gn-live.gn.gn.gn.gn .opened { opacity: .5 }")

@@ -12,7 +12,6 @@ from genai_nb.genai.monitoring import service
 from genai_nb.genai.scorers import ScorerSamplingConfig
 from genai_nb.views.browser import ExperimentBrowser
 from genai_nb.views.monitoring import buckets, lanes
-from genai_nb.views.monitoring.timeline import timeline
 from tests.views.production import HOUR, MINUTE, NOON, afternoon, person, request
 from tests.views.screen import Screen, words
 
@@ -26,7 +25,7 @@ def no_scorer_outlives_its_test(fresh_store):
 
 
 def chart():
-    return Screen(timeline(start="2026-03-02 12:00", end="2026-03-02 16:00", bucket="1h"))
+    return Screen(gn.timeline(start="2026-03-02 12:00", end="2026-03-02 16:00", bucket="1h"))
 
 
 def refreshed(screen):
@@ -71,7 +70,7 @@ def test_only_the_bucket_that_is_still_filling_is_marked():
     afternoon()
     assert "unfinished" not in chart().text
     gn.trace(lambda: None)()
-    page = Screen(timeline("24h")).html
+    page = Screen(gn.timeline("24h")).html
     assert (page.count('class="mon-unfinished"'), page.count(", unfinished")) == (1, 1)
 
 
@@ -167,6 +166,7 @@ def test_a_scorer_is_started_stopped_and_set_from_the_tab():
     for percent in ("0", "101", "half", "nan"):
         assert "above 0 and up to 100" in screen.send(controls, "set_rate", name="polite", percent=percent)["error"]
     screen.do(controls, "set_rate", name="polite", percent="100%")
+    assert "polite Running" in screen.text
     gn.trace(lambda: "rude")()
     deadline = time.monotonic() + 60
     while not scorer.progress().scored and time.monotonic() < deadline:  # `wait` would start it here by itself
@@ -190,7 +190,11 @@ def test_a_scorer_whose_process_is_gone_is_not_taken_for_healthy_and_start_impor
     for _ in range(4):
         gn.trace(lambda: "fine")()
     assert re.search("polite is started but is not scoring. .*polite Not running .*backlog 2 ", refreshed(screen))
-    assert not [key for key in fresh_store.memo if key[0] in ("monitored", "monitoring")]
+    assert not [key for key in fresh_store.memo if key[0] == "monitored"]
+
+
+def test_a_scorer_that_has_just_been_started_is_shown_running():
+    assert "polite Running" in Screen(polite.start(sampling_config=ScorerSamplingConfig(1.0))).text
 
 
 def test_a_scorer_shows_its_own_lane_and_a_firing_alert():
@@ -202,7 +206,7 @@ def test_a_scorer_shows_its_own_lane_and_a_firing_alert():
     text = Screen(scorer).text
     assert "polite Registered scorer, version 1 1 scored in all" in text and "topic" not in text
     assert "Alert firing: the mean of polite is below 0.9 over its 1-hour window" in text
-    assert "Its values are text" in Screen(timeline()).text
+    assert "Its values are text" in Screen(gn.timeline()).text
     with pytest.raises(InvalidInput, match="until it is registered"):
         gn.show(polite)
 
@@ -243,4 +247,4 @@ def test_a_chart_never_gets_more_buckets_than_can_be_pointed_at():
     screen = chart()
     assert "listed bucket sizes" in screen.send(screen.view, "set_bucket", size_ms=7)["error"]
     assert "limit" in screen.send(screen.view, "set_bucket", size_ms=1000)["error"]
-    assert len(Screen(timeline("24h", bucket="1m")).view.timeline.buckets.spans) == 49
+    assert len(Screen(gn.timeline("24h", bucket="1m")).view.timeline.buckets.spans) == 49

@@ -13,12 +13,11 @@ from genai_nb.entities import Feedback
 from genai_nb.exceptions import InvalidInput
 from genai_nb.store import series
 from genai_nb.views.monitoring import buckets
-from genai_nb.views.monitoring.timeline import timeline
 from tests.views.production import BROKEN, CODE, HOUR, MINUTE, NOON, afternoon, person, request
 
 
 def hours(count=4, bucket="1h"):
-    return timeline(start="2026-03-02 12:00", end=buckets.local(NOON + count * HOUR), bucket=bucket)
+    return gn.timeline(start="2026-03-02 12:00", end=buckets.local(NOON + count * HOUR), bucket=bucket)
 
 
 @pytest.fixture
@@ -71,7 +70,7 @@ def test_an_evaluation_adds_neither_traffic_nor_scores():
     passes = gn.scorer(lambda outputs: True, name="offline")
     gn.evaluate([{"inputs": {"question": "test"}}], [passes], app)
     gn.evaluate(gn.search_traces(return_type="list"), [passes])
-    found = timeline("1h")
+    found = gn.timeline("1h")
     assert (found.total.traces, found.scores) == (1, [])
     assert found.to_df()["unfinished"].tolist()[-2:] == [False, True]
 
@@ -160,16 +159,16 @@ def test_buckets_cover_the_period_and_days_start_at_midnight_when_the_clocks_cha
 
 def test_the_zone_is_stated(zone):
     zone("Asia/Kathmandu")
-    assert timeline("24h").buckets.description == "30-minute buckets, UTC+05:45"
-    assert str(timeline("1h").to_df().index[0]).endswith("+05:45")
+    assert gn.timeline("24h").buckets.description == "30-minute buckets, UTC+05:45"
+    assert str(gn.timeline("1h").to_df().index[0]).endswith("+05:45")
 
 
 def test_it_opens_on_a_period_that_holds_traces():
     now = round(time.time() * 1000)
     request(now - 100 * HOUR)
-    assert timeline().window.last_ms == 7 * buckets.DAY
+    assert gn.timeline().window.last_ms == 7 * buckets.DAY
     request(now - MINUTE)
-    assert timeline().window.last_ms == buckets.DAY
+    assert gn.timeline().window.last_ms == buckets.DAY
 
 
 def test_the_figure_has_the_same_numbers():
@@ -196,4 +195,4 @@ def test_the_figure_has_the_same_numbers():
 )
 def test_bad_arguments_are_explained(arguments, message):
     with pytest.raises(InvalidInput, match=message):
-        timeline(**arguments)
+        gn.timeline(**arguments)

@@ -2,14 +2,29 @@
 
 from __future__ import annotations
 
+import time
+
 from markupsafe import Markup
 
 from genai_nb import store
 from genai_nb.entities.monitoring import Monitor
 from genai_nb.exceptions import InvalidInput
 from genai_nb.genai.monitoring import finding, registry, service
+from genai_nb.store import Store, monitors
 from genai_nb.views import formats, templating
 from genai_nb.views.base import Outcome, View, action
+
+_STARTING_SECONDS = 3.0
+
+
+def let_scorers_start(of: Store, experiment_id: str) -> None:
+    """A scorer that this process has just started takes a moment to run, and must not be reported dead meanwhile."""
+    deadline, here = time.monotonic() + _STARTING_SECONDS, service.of(of)
+    while time.monotonic() < deadline and any(
+        one.sample_rate and here.runs(one) and not (one.process or one.problem)
+        for one in monitors.overview(of, experiment_id)
+    ):
+        time.sleep(0.02)
 
 
 class ScorerControls(View):
@@ -68,4 +83,5 @@ class ScorerControls(View):
             self.rates[name] = before
         elif rate and finding.at_hand(of, monitor, monitor.latest):
             service.of(of).adopt(monitor)
+            let_scorers_start(of, self.experiment_id)
         return before

@@ -141,7 +141,10 @@ def _apply_known_outcomes(column: Column) -> None:
 
 def of_stretch(stretch: Stretch, monitors: Sequence[Monitor], buckets: Buckets) -> list[Score]:
     """Those of the registered scorers, then any other feedback that has a mean, the commonest first."""
-    owners = {name: monitor for monitor in monitors for name in monitor.score_names or [monitor.name]}
+    owners: dict[str, Monitor] = {}
+    for monitor in monitors:
+        # One that gives only another's names still needs a lane, for its state and its buttons.
+        owners |= dict.fromkeys([name for name in monitor.score_names if name not in owners] or [monitor.name], monitor)
     names = [name for name in stretch.scores if isinstance(name, str) and name not in owners]
     others = [Score(name, None, stretch, buckets) for name in sorted(names, key=lambda n: (-len(stretch.scores[n]), n))]
     registered = [Score(name, monitor, stretch, buckets) for name, monitor in owners.items()]

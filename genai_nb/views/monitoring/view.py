@@ -16,7 +16,7 @@ from genai_nb.views import formats
 from genai_nb.views.base import Outcome, View, action
 from genai_nb.views.monitoring import buckets, lanes
 from genai_nb.views.monitoring.behind import TracesBehind
-from genai_nb.views.monitoring.controls import ScorerControls
+from genai_nb.views.monitoring.controls import ScorerControls, let_scorers_start
 from genai_nb.views.monitoring.scores import Score
 from genai_nb.views.monitoring.timeline import PRESETS, Timeline, Window, opening_window
 from genai_nb.views.tabs import Place
@@ -70,6 +70,7 @@ class MonitoringView(View):
         self.mode = "chart"
         self.behind: TracesBehind | None = None
         self.controls = ScorerControls(experiment_id)
+        let_scorers_start(of, experiment_id)
         if len(self.timeline.buckets.spans) > MOST_BUCKETS:
             self.set_bucket(0)
 
@@ -104,7 +105,6 @@ class MonitoringView(View):
         return {
             "timeline": timeline,
             "scores": scores,
-            "shown": [score for score in scores if lanes.key_of(score) not in self.hidden],
             "monitors": [one for one in timeline.monitors if self.only in (None, one.name)],
             "extent": series.extent(self.store, self.experiment_id),
             "lanes": lanes,
