@@ -177,6 +177,10 @@ def forward_traces(
     return forwarder
 
 
+def is_on() -> bool:
+    return bool(_active)
+
+
 def offer(arrivals: Sequence[Arrival]) -> None:
     for forwarder in list(_active.values()):
         forwarder._offer(arrivals)

@@ -56,9 +56,9 @@ class SpanProcessor(_Base):
         try:
             place = self._place_of(span.context)
             if isinstance(place, Recording):
-                self._store(_as_wire(span), place)
+                self._store(span, place)
             elif isinstance(place, RecordedSpan):
-                _finish(place, Converter().unprocessed(_as_wire(span)).span)
+                _finish(place, Converter().unprocessed(_as_wire(span, needs_resource=False)).span)
         except Exception as error:
             _warn(error)
 
@@ -89,10 +89,10 @@ class SpanProcessor(_Base):
             return opened
         return inherited if isinstance(inherited, Recording) else Recording("", 0)
 
-    def _store(self, sent: WireSpan, place: Recording) -> None:
+    def _store(self, span: Any, place: Recording) -> None:
         """`place` is never stored itself. It says what a trace started here would get: store, run, tags and so on."""
-        info, is_root = place.info, not sent.parent_id or sent.has_remote_parent
-        arrived = Converter().arrival(sent)
+        info, is_root = place.info, span.parent is None or span.parent.is_remote
+        arrived = Converter().arrival(_as_wire(span, needs_resource=is_root or forwarding.is_on()))
         if is_root:
             tags = {key: value for key, value in info.tags.items() if key != keys.TRACE_NAME}
             attributes = arrived.span.own_attributes
@@ -125,7 +125,7 @@ def _finish(opened: RecordedSpan, span: Span) -> None:
     opened.end(end_time_ns=max(span.end_time_ns or 0, opened.start_time_ns))
 
 
-def _as_wire(span: Any) -> WireSpan:
+def _as_wire(span: Any, *, needs_resource: bool) -> WireSpan:
     parent, scope = span.parent, span.instrumentation_scope
     return WireSpan(
         f"{span.context.trace_id:032x}",
@@ -149,14 +149,14 @@ def _as_wire(span: Any) -> WireSpan:
             for link in span.links
         ],
         scope.name if scope else "",
-        _copied(span.resource.attributes),
+        _copied(span.resource.attributes) if needs_resource else {},
     )
 
 
 def _copied(value: Any) -> Any:
     """The SDK's values are frozen, and hold tuples where OTLP has lists."""
     if isinstance(value, Mapping):
-        return {key: _copied(item) for key, item in value.items()}
+        return {key: item if type(item) is str else _copied(item) for key, item in value.items()}
     return [_copied(item) for item in value] if isinstance(value, tuple | list) else value
 
 
