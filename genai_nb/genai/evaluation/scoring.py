@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from genai_nb.entities import Trace, keys
+from genai_nb.entities.encoding import plain
 from genai_nb.entities.masking import MASK
 from genai_nb.entities.scores import ScorerInfo
 from genai_nb.exceptions import InvalidInput, SkipRow, StopRun
@@ -107,7 +108,7 @@ class Scoring:
         return ScorerInfo(
             name=self.name,
             definition=self.definition,
-            description=scorer.description,
+            description=plain(scorer.description),
             aggregations=["mean"] if scorer.aggregations is None else [*map(_aggregation_name, scorer.aggregations)],
             greater_is_better=scorer.greater_is_better,
             value_range=list(scorer.value_range) if scorer.value_range else None,

@@ -61,7 +61,7 @@ def version_of(scorer: Scorer) -> ScorerVersion:
 
 def info_of(scorer: Scorer) -> ScorerInfo:
     info = Scoring(scorer, {}).info()
-    info.description, info.definition = plain(info.description), _without_private_urls(info.definition)
+    info.definition = _without_private_urls(info.definition)
     return info
 
 

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from genai_nb.entities import Feedback, Trace
+from genai_nb.entities import Feedback, Trace, keys
 from genai_nb.exceptions import SkipRow
 from genai_nb.genai.scorers.base import BuiltinScorer
 from genai_nb.genai.scorers.common import required
-
-SHEET_SPAN = "root_span"
-"""The span that an evaluation, MLflow's or ours, makes up for a row that came with its outputs."""
 
 
 class Latency(BuiltinScorer):
@@ -19,7 +16,7 @@ class Latency(BuiltinScorer):
 
     def score(self, trace: Trace) -> Feedback:
         root = required(trace).data.root
-        if root is None or root.end_time_ns is None or root.name == SHEET_SPAN:
+        if root is None or root.end_time_ns is None or root.name == keys.SHEET_SPAN:
             raise SkipRow("The app was not timed on this row.")
         seconds = (root.end_time_ns - root.start_time_ns) / 1e9
         return Feedback(self.name, seconds, rationale=f"The app took {seconds:,.3f} s.")
