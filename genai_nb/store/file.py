@@ -32,10 +32,7 @@ class File:
             opening.create(self.path)
             self._is_local = mounts.is_local(self.path)
         identity, stamp = self._identify(), None if opening.is_writable(self.path) else self.stamp()
-        if stamp:
-            db = opening.connect_read_only(self.path)
-        else:
-            db = self._open_for_writing()
+        db = opening.connect_read_only(self.path) if stamp else self._open_for_writing()
         self._identity = identity
         return db, stamp
 

@@ -163,6 +163,8 @@ def test_a_merge_is_there_whole_or_not_at_all(fresh_store):
         steps = {record.inputs["i"]: record.expectations["step"] for record in dataset.records}
         assert steps == {i: min(i // work.MERGED + 2, last) for i in range(last * work.MERGED)}
         assert len(dataset) == len(steps)
+        unfinished = "FROM dataset_records JOIN datasets ON id = dataset WHERE since > version OR until > version"
+        assert ask(fresh_store.path, f"SELECT count(*) {unfinished}") == 0
 
 
 def test_a_killed_import_leaves_only_whole_traces_and_a_second_one_adds_the_rest(tmp_path):

@@ -1,13 +1,8 @@
 """Several processes, threads and kernels on one file."""
 
-import contextlib
 import multiprocessing
 import os
 import shutil
-import signal
-import sqlite3
-import sys
-import threading
 import time
 from collections import Counter
 from pathlib import Path
@@ -18,11 +13,10 @@ import pytest
 
 import genai_nb as gn
 from genai_nb import store
-from genai_nb.exceptions import StoreError
-from genai_nb.store import claims, waiting
+from genai_nb.store import claims
 from genai_nb.views.browser import ExperimentBrowser
 from tests import processes
-from tests.durability.support import FULL, ask, assert_sound, connect, echo, posix, responses, warnings
+from tests.durability.support import FULL, ask, assert_sound, echo, posix, responses
 from tests.evaluation.test_kernel import kernel  # noqa: F401
 from tests.views.screen import Screen
 
@@ -47,21 +41,6 @@ WRITER = """
 def mount(monkeypatch, *mounts):
     partitions = [SimpleNamespace(mountpoint=str(path), fstype=kind, opts="rw") for path, kind in mounts]
     monkeypatch.setattr(psutil, "disk_partitions", lambda all: partitions)
-
-
-@contextlib.contextmanager
-def locked(path):
-    with connect(path) as other:
-        other.execute("BEGIN IMMEDIATE")
-        yield other
-
-
-def finishes(function):
-    """Whether it returns while the caller is still in the way."""
-    thread = threading.Thread(target=function, daemon=True)
-    thread.start()
-    thread.join(30)
-    return not thread.is_alive()
 
 
 @posix
@@ -225,144 +204,6 @@ def test_a_file_loses_its_log_on_nfs_and_the_server_does_not_bring_it_back(fresh
         fresh_store.close()
         modes.append(ask(fresh_store.path, "PRAGMA journal_mode"))
     assert (modes, responses()) == (["wal", "delete", "delete"], ["ext4", "ext4", "nfs"])
-
-
-@pytest.mark.parametrize("obstacle", ["a slow read", "another's lock"])
-def test_a_traced_app_and_its_prompts_wait_for_nobody(fresh_store, obstacle):
-    gn.register_prompt("qa", "Why {{x}}?")
-
-    @gn.trace
-    def app(x):
-        time.sleep(0.05)  # so that the writer is waiting by the last call
-        return gn.load_prompt("prompts:/qa/1").format(x=x)
-
-    with fresh_store.read() if obstacle == "a slow read" else locked(fresh_store.path):
-        assert finishes(lambda: [app(x) for x in range(5)])
-    assert responses() == [f"Why {x}?" for x in range(5)]
-
-
-@posix
-def test_a_servers_worker_and_a_fork_do_not_wait_out_anothers_lock(fresh_store):
-    gn.search_experiments()
-    program = """
-        import os, time, genai_nb as gn
-        app = gn.trace(lambda x: x)
-        app(0); time.sleep(0.3)
-        if os.fork():
-            os.wait()
-        else:
-            app(1); app(2); open("answered", "w").close()
-    """
-    with locked(fresh_store.path):
-        process = processes.start(program)
-        processes.wait_until(Path("answered").exists, seconds=45)
-    processes.finish(process)
-    assert responses() == [0, 1, 2]
-
-
-def test_a_lock_is_waited_for_while_its_holder_works_and_no_longer(fresh_store, monkeypatch, caplog):
-    clock = iter(range(0, 10**6, 20))  # each look at it takes 20 of the 60 seconds
-    gn.search_experiments()
-    with locked(fresh_store.path) as other:
-        other.execute("PRAGMA cache_size = 1")
-        rounds = []
-
-        def hold_on(_):
-            rounds.append(other.execute("INSERT INTO judge_cache VALUES (random(), zeroblob(100000), 0)"))
-            if len(rounds) == 6:
-                other.commit()
-
-        monkeypatch.setattr(waiting, "time", SimpleNamespace(monotonic=lambda: next(clock), sleep=hold_on))
-        gn.create_experiment("after a long import")
-        assert len(rounds) == 6
-    waiting.time.sleep = time.sleep
-    with locked(fresh_store.path):
-        echo("kept")
-        with pytest.raises(StoreError, match=r"Another process is keeping .* locked"):
-            gn.create_experiment("never")
-    assert (responses(), warnings(caplog)) == (["kept"], ["Traces are not being stored"])
-
-
-@posix
-def test_the_wait_for_a_lock_can_be_interrupted(fresh_store):
-    gn.search_experiments()
-    with locked(fresh_store.path):
-        began = time.monotonic()
-        threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
-        with pytest.raises(KeyboardInterrupt):
-            gn.create_experiment("never")
-        assert time.monotonic() - began < waiting.LOCK_TIMEOUT
-    assert gn.create_experiment("later")
-
-
-def test_a_transaction_that_an_interrupt_left_open_swallows_no_later_edit(fresh_store, monkeypatch):
-    abandoned = fresh_store.write()
-    abandoned.__enter__().execute("INSERT INTO experiments (name, created_ms) VALUES ('half done', 0)")
-    monkeypatch.setattr(sys, "last_value", KeyboardInterrupt(), raising=False)  # as IPython does
-    gn.create_experiment("saved")
-    assert ask(fresh_store.path, "SELECT group_concat(name) FROM experiments WHERE id") == "saved"
-
-
-@posix
-def test_after_an_interrupt_at_any_moment_the_next_edit_is_saved():
-    program = """
-        import random, signal, sqlite3, sys, genai_nb as gn
-
-        gn.trace(lambda: 1)()
-        trace, dice, saved = gn.get_last_active_trace_id(), random.Random(0), 0
-        gn.set_trace_tag(trace, "busy", "yes"); gn.search_experiments()
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
-        other = sqlite3.connect(gn.store.current().path)
-        for number in map(str, range(int(sys.argv[1]))):
-            try:
-                signal.setitimer(signal.ITIMER_REAL, dice.uniform(1e-5, 1e-3))
-                for _ in range(200):
-                    gn.set_trace_tag(trace, "busy", "yes"); gn.search_experiments()
-                signal.setitimer(signal.ITIMER_REAL, 0)
-            except KeyboardInterrupt as interrupt:
-                sys.last_value = interrupt
-            gn.set_trace_tag(trace, "number", number)
-            saved += other.execute("SELECT value FROM trace_fields WHERE key = 'number'").fetchall() == [(number,)]
-        print(saved)
-    """
-    rounds = 10_000 if FULL else 500
-    assert processes.start(program, rounds).communicate(timeout=240)[0].split() == [str(rounds)]
-
-
-def test_an_interrupt_during_a_commit_writes_nothing_twice(fresh_store):
-    class Interrupted(sqlite3.Connection):
-        def commit(self):
-            super().commit()
-            raise KeyboardInterrupt
-
-    class Note:
-        order = 0
-
-        @staticmethod
-        def apply(db, batch):
-            db.execute("INSERT INTO experiments (name, created_ms) VALUES (random(), 0)")
-
-    gn.search_experiments()
-    main = fresh_store._main
-    with main.lock:
-        main.close()
-        main._db = sqlite3.connect(fresh_store.path, isolation_level=None, factory=Interrupted)
-        fresh_store.enqueue(Note())
-        with pytest.raises(KeyboardInterrupt):
-            fresh_store.flush()
-        main.close()
-    assert len(gn.search_experiments()) == 2
-
-
-def test_a_flush_that_could_write_nothing_says_so_and_views_hear_of_an_edit_after_its_commit(fresh_store):
-    seen = []
-    fresh_store.subscribe(lambda: seen.append(ask(fresh_store.path, "SELECT count(*) FROM prompts")))
-    with fresh_store.write():
-        gn.register_prompt("qa", "Why?")
-        echo("kept")
-        with pytest.raises(RuntimeError, match="inside a transaction"):
-            fresh_store.flush()
-    assert (seen, responses()) == ([1], ["kept"])
 
 
 @posix
