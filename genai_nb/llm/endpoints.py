@@ -168,6 +168,7 @@ def _under(host: str | None, path: str) -> str | None:
 
 
 def _checked(url: str) -> str:
+    masking.remember_in_url(str(url))
     url = str(url).strip().rstrip("/").removesuffix("/chat/completions")
     if _origin(url) is None:
         raise InvalidInput(

@@ -23,6 +23,7 @@ from genai_nb.runtime.threads import carried
 T = TypeVar("T")
 
 current_call: contextvars.ContextVar[PacedCall | None] = carried("genai_nb_paced_call")
+_making_place = threading.Lock()
 
 
 class Pace:
@@ -49,12 +50,24 @@ class Pace:
 class PacedCall:
     """Holds a place for one row's call and its retries. The wait comes first, so it is no part of an app's latency."""
 
+    ended = False
+    _place: Place | None = None
+    _last_used: Limiter | None = None
+    _first_refused = 0.0
+    _refusals = 0
+
     def __init__(self, pace: Pace, stopped: threading.Event) -> None:
-        self.place = Place(pace.limiter, stopped, pace.kind)
-        self._pace = pace
-        self._last_used: Limiter | None = None
-        self._first_refused = 0.0
-        self._refusals = 0
+        self._pace, self._stopped = pace, stopped
+
+    @property
+    def place(self) -> Place:
+        """Made when it is first needed, by whichever of the call's threads comes first."""
+        if self._place is None:
+            with _making_place:
+                self._place = self._place or Place(self._pace.limiter, self._stopped, self._pace.kind)
+            if self.ended:
+                self._place.__exit__(None)
+        return self._place
 
     def __enter__(self) -> PacedCall:
         if "openai" in sys.modules:
@@ -66,7 +79,9 @@ class PacedCall:
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         current_call.reset(self._token)
-        self.place.__exit__(error_type)
+        self.ended = True
+        if self._place:
+            self._place.__exit__(error_type)
 
     def wait_to_retry(self, error: BaseException) -> bool:
         """If `error` is a rate limit, wait for another try and return True. Raises `StopRun` if it never lifts."""
@@ -105,7 +120,7 @@ class PacedCall:
 def ongoing_call() -> PacedCall | None:
     """The call that this code runs under. A thread that it leaves behind belongs to none."""
     call = current_call.get()
-    return None if call is None or call.place.closed else call
+    return None if call is None or call.ended else call
 
 
 def _hearing_requests(build_request: sdk.Method) -> sdk.Method:

@@ -53,6 +53,9 @@ class Spend:
         return bool(self.calls or self.cached_calls)
 
 
+NOTHING = Spend()
+
+
 class Budget:
     """A run's `max_cost`. A call starts only if it fits beside those in flight, each taken as dear as any so far."""
 
@@ -119,7 +122,7 @@ class CallScope:
     repeat: int = 0
     stopped: threading.Event = field(default_factory=threading.Event)
     budget: Budget | None = None
-    spent: Spend = field(default=Spend(), init=False)
+    spent: Spend = field(default=NOTHING, init=False)
 
     def add(self, spend: Spend) -> None:
         with _adding:

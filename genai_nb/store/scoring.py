@@ -13,6 +13,9 @@ from genai_nb.store import assessment_rows, cells, traces
 from genai_nb.store.assessment_rows import Sealed
 from genai_nb.store.sql import IN_LIST, insert_many, scalar, trace_keys
 
+ROWS_CACHED = 10_000
+"""After so many rows SQLite's cache is emptied. A long run would fill it with pages that it never reads again."""
+
 _CELL_COLUMNS = f"score, position, revision, {', '.join(Cell._fields)}"
 _BLANK = "value = NULL, number = NULL, passed = NULL, weight = 1, human = 0, disputed = 0, note = NULL, stale = NULL"
 
@@ -52,6 +55,8 @@ class RowWrite:
                 _reset_cells(db, row.run, row.position)
         insert_many(db, "INSERT OR REPLACE INTO run_rows", rows)
         assessment_rows.insert(db, expectations)
+        if any(row.position % ROWS_CACHED == ROWS_CACHED - 1 for row in batch):
+            db.execute("PRAGMA shrink_memory")
 
 
 @dataclass(slots=True)

@@ -343,3 +343,42 @@ def test_a_thread_that_outlives_the_evaluation_adds_no_trace_to_its_run():
     go_on.set()
     thread.join()
     assert (len(gn.search_traces(run_id=result.run_id)), len(gn.search_traces())) == (1, 2)
+
+
+@pytest.mark.parametrize(("cancel", "status"), [(False, "FINISHED"), (True, "KILLED")])
+def test_a_background_job_keeps_its_run_going_after_the_block_that_started_it(cancel, status):
+    release = threading.Event()
+    with gn.start_run():
+        job = gn.start_evaluation(questions(3), [exact], lambda i: release.wait() and i, max_workers=1)
+    assert job.partial.status == "RUNNING"
+    if cancel:
+        job.cancel()
+    release.set()
+    assert job.result().status == status
+
+
+def test_a_job_that_ends_inside_its_block_leaves_the_run_to_the_block():
+    with gn.start_run():
+        result = gn.start_evaluation(questions(3), [exact], lambda i: i).result()
+        assert result.status == "RUNNING"
+    assert result.status == "FINISHED"
+
+
+def test_a_scorer_that_reads_expectations_through_the_trace_goes_stale():
+    readers = {
+        "property": lambda trace: trace.outputs == trace.expectations["expected_response"],
+        "search": lambda trace: trace.outputs == trace.search_assessments("expected_response")[0].value,
+        "turns": lambda session: session[0].outputs == session[0].expectations["expected_response"],
+        "spans": lambda trace: len(trace.data.spans) == 1,
+    }
+    rows = [{"inputs": {"i": 1}, "outputs": 2, "expectations": {"expected_response": 1}, "session_id": "s"}]
+    result = gn.evaluate(rows, [gn.scorer(function, name=name) for name, function in readers.items()])
+    gn.log_expectation(trace_id=result.traces[0].trace_id, name="expected_response", value=2)
+    assert [score.stale for score in result.scores.values()] == [1, 1, 1, 0]
+    assert result.rescore().passed
+
+
+def test_the_collector_is_as_it_was_after_a_quick_run():
+    before = gc.get_threshold()
+    gn.evaluate(questions(2000), [exact], lambda i: i)
+    assert gc.get_threshold() == before

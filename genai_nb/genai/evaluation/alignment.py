@@ -59,7 +59,7 @@ def _twins(
     is_twin, found = np.isin(wanted, shared), np.full(len(wanted), -1)
     if is_twin.any():
         indices = np.flatnonzero(np.isin(hashes, shared))
-        new = np.fromiter((likeness(row, row) for row in map(rows.__getitem__, indices)), np.int64)
+        new = np.fromiter((likeness(row, row) for row in map(rows.__getitem__, map(int, indices))), np.int64)
         stored = evaluations.stream(store, earlier.key, map(int, positions[is_twin]))
         found[is_twin] = _pair(np.fromiter((likeness(row, row.trace) for row in stored), np.int64), new, indices)
     return found

@@ -177,9 +177,7 @@ class EvaluationJob(presenter.Displayable):
         try:
             for tasks in self._plan.phases:
                 if not engine.stopped.is_set():
-                    engine.work_through(
-                        tasks, lambda: (self._plan.total - engine.done + 1) * (len(engine.scorings) + 1)
-                    )
+                    engine.work_through(tasks, self._calls_left)
         except BaseException as error:
             engine.stop(error)
         try:
@@ -198,6 +196,9 @@ class EvaluationJob(presenter.Displayable):
             engine.stop(error)
         finally:
             self._future.set_result(None)
+
+    def _calls_left(self) -> int:
+        return (self._plan.total - self._engine.done + 1) * (len(self._engine.scorings) + 1)
 
     def _record_end(self) -> None:
         engine, plan, store = self._engine, self._plan, self.store

@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 import pkgutil
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from genai_nb.entities.scores import Evaluation, ScorerInfo
 from genai_nb.exceptions import InvalidInput
 from genai_nb.genai.evaluation import resuming, stored
 from genai_nb.genai.evaluation.engine import Engine
 from genai_nb.genai.evaluation.job import EvaluationJob, Plan
-from genai_nb.genai.evaluation.planning import register, run_settings
+from genai_nb.genai.evaluation.planning import cluster_of, register, run_settings
 from genai_nb.genai.evaluation.result import EvaluationResult
 from genai_nb.genai.evaluation.scoring import Scoring, checked
 from genai_nb.genai.evaluation.workers import Task
@@ -26,13 +27,15 @@ def plan_rescore(
     max_workers: int | None,
     max_cost: float | None,
     cache: bool,
+    executor: Any = None,
 ) -> EvaluationJob:
     store, earlier = result.store, result.evaluation
     resuming.require_idle(store, result.run_id)
-    stale = {
-        name: stored.lacking(store, earlier.key, name, stale_only=True) for name in earlier.scorers if scorers is None
-    }
-    found = checked([_find(store, earlier, name) for name in stale if stale[name]] if scorers is None else scorers)
+    stale = {name: stored.lacking(store, earlier, name, stale_only=True) for name in earlier.scorers if scorers is None}
+    found = checked(
+        [_find(store, earlier, name) for name in stale if stale[name].any()] if scorers is None else scorers
+    )
+    cluster = cluster_of(executor, None, found, background=False)
     settings = run_settings(found, max_workers, max_cost, cache)
     settings.repeats = earlier.repeats
     owners = evaluations.score_owners(store, earlier.key)
@@ -40,15 +43,13 @@ def plan_rescore(
 
     # A scorer that has changed goes over every row, or the run would mix two tests under one name.
     only = {s.name: stale[s.name] for s in scorings if scorers is None and resuming.is_unchanged(earlier, s)}
-    wanted: dict[int, list[Scoring]] = {}
-    for key in evaluations.row_keys(store, earlier.key) if scorings else ():
-        if due := [s for s in scorings if s.name not in only or key.position in only[s.name]]:
-            wanted[key.position] = due
+    finished = evaluations.roll(store, earlier.key, earlier.size).finished
+    wanted = {scoring.name: finished & only.get(scoring.name, True) for scoring in scorings}
     register(store, earlier.key, scorings)
     run = ActiveRun(store, result.run_id, runs.info(store, result.run_id).experiment_id)
-    engine = Engine(run, earlier.key, None, scorings, settings)
+    engine = (cluster.engine if cluster else Engine)(run, earlier.key, None, scorings, settings)
     phases: list[Iterator[Task]] = [stored.row_tasks(engine, wanted), stored.session_tasks(engine, only)]
-    return EvaluationJob(engine, Plan(phases, len(wanted), sets_status=False))
+    return EvaluationJob(engine, Plan(phases, len(stored.positions(wanted)), sets_status=False))
 
 
 def _find(store: Store, earlier: Evaluation, name: str) -> Scorer:

@@ -182,7 +182,7 @@ class EvaluationResult(presenter.Reportable):
         executor: Any = None,
     ) -> EvaluationJob:
         """`rescore`, in the background."""
-        from genai_nb.genai.evaluation.revising import plan_rescore
+        from genai_nb.genai.evaluation.rescoring import plan_rescore
 
         with stores.using(self.store):
             return plan_rescore(self, scorers, max_workers, max_cost, cache, executor).start()

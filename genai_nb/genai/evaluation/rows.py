@@ -5,6 +5,7 @@ from __future__ import annotations
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -66,7 +67,7 @@ def read(given: Any, store: Store, checks: Sequence[Check], *, direct: bool, cop
     records = records_of(given)
     spooled = not isinstance(records, list | tuple) or len(records) > MOST_IN_MEMORY
     rows, seen = Rows(spooled=spooled), data.SeenTags()
-    for chunk in data.chunks(records, store, lambda *found: data.checked_row(*found, direct, seen)):
+    for chunk in data.chunks(records, store, partial(data.checked_row, direct=direct, seen=seen)):
         for check in checks:
             check(chunk)
         for row in chunk if copy and not spooled else ():

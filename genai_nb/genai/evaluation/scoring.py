@@ -14,11 +14,12 @@ from genai_nb.entities.masking import MASK
 from genai_nb.entities.scores import ScorerInfo
 from genai_nb.exceptions import InvalidInput, SkipRow, StopRun
 from genai_nb.genai.evaluation.values import own_copy
+from genai_nb.genai.evaluation.watching import watched
 from genai_nb.genai.scorers.base import DEFAULT_TIMEOUT, Expectations, Scorer
 from genai_nb.genai.scorers.outcomes import Outcome, Reader, skipped
 from genai_nb.llm.pacing import Pace
-from genai_nb.llm.scope import CallScope, Spend, Stopped, current_scope
-from genai_nb.runtime.loops import resolve
+from genai_nb.llm.scope import NOTHING, CallScope, Spend, Stopped, current_scope
+from genai_nb.runtime.loops import is_cancellation, resolve
 
 MASKED = skipped("The stored output is masked, so it is not what the app answered. Evaluate the app again.")
 
@@ -87,11 +88,11 @@ class Scoring:
         except (StopRun, KeyboardInterrupt):
             raise
         except BaseException as error:
-            if scope.stopped.is_set() and type(error).__name__ == "CancelledError":
+            if scope.stopped.is_set() and is_cancellation(error):
                 raise Stopped from None
             return self._reader.failed(error, subject.span_id)
         finally:
-            if scope.spent:
+            if scope.spent is not NOTHING:
                 with self._counting:
                     self.spent += scope.spent
 
@@ -104,7 +105,7 @@ class Scoring:
         return {_aggregation_name(item): item for item in self.scorer.aggregations or () if callable(item)}
 
     def info(self) -> ScorerInfo:
-        scorer = self.scorer
+        scorer, read = self.scorer, sorted(map(str, self.expectations_read.copy()))
         return ScorerInfo(
             name=self.name,
             definition=self.definition,
@@ -113,7 +114,7 @@ class Scoring:
             greater_is_better=scorer.greater_is_better,
             value_range=list(scorer.value_range) if scorer.value_range else None,
             has_pass_if=scorer.pass_if is not None,
-            expectations_read=sorted(map(str, self.expectations_read)) if "expectations" in self.parameters else None,
+            expectations_read=read if read or "expectations" in self.parameters else None,
             spent=asdict(self.spent) if self.spent else {},
         )
 
@@ -125,7 +126,11 @@ class Scoring:
     def _argument(self, name: str, subject: Subject) -> Any:
         if name == "expectations":
             return Expectations(own_copy(subject.expectations), self.expectations_read)
-        return getattr(subject, name) if name in ("trace", "session") else own_copy(getattr(subject, name))
+        if name == "trace":
+            return watched(subject.trace, self.expectations_read)
+        if name == "session":
+            return subject.session and [watched(turn, self.expectations_read) for turn in subject.session]
+        return own_copy(getattr(subject, name))
 
 
 def _aggregation_name(aggregation: Any) -> str:

@@ -14,6 +14,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol
 
+from genai_nb.genai.evaluation import garbage
 from genai_nb.llm.controller import Controller
 from genai_nb.llm.waiting import Shift, this_thread
 from genai_nb.runtime.threads import start_detached
@@ -67,6 +68,7 @@ class Workers:
         self._backlog: Callable[[], int] = _plenty
         self._threads = self._quick_in_a_row = 0
         self._give_up_at, self._expire_at = float("inf"), 0.0
+        self._quick_at = float("-inf")
 
     @property
     def limit(self) -> int:
@@ -75,7 +77,17 @@ class Workers:
     def run(self, tasks: Iterator[Task], backlog: Callable[[], int] = _plenty) -> None:
         """`backlog` tells about how many calls are left, as a higher limit is not worth trying near the end."""
         self._source, self._backlog = tasks, backlog
+        try:
+            self._supervise()
+        finally:
+            garbage.relax(self, False)
+
+    def _supervise(self) -> None:
         while True:
+            if self._quick_in_a_row > _QUICK_STREAK:
+                self._quick_at = time.monotonic()
+            is_quick = time.monotonic() - self._quick_at < _STALLED_SECONDS
+            garbage.relax(self, is_quick)
             hired = []
             with self._lock:
                 now = time.monotonic()
@@ -92,7 +104,7 @@ class Workers:
                 self._idle.clear()
             for worker in hired:  # outside the lock, since starting a thread waits for it
                 start_detached(threading.Thread(target=self._work, args=(worker,), name="genai_nb-worker", daemon=True))
-            self._idle.wait(TICK_SECONDS)
+            self._idle.wait(TICK_SECONDS * (4 if is_quick else 1))  # each tick takes the GIL from the calls
 
     def abandon_soon(self) -> None:
         """Stop waiting for the calls in flight after a short grace. A thread cannot be killed, only left behind."""
@@ -158,7 +170,8 @@ class Workers:
         try:
             if error is not None:
                 raise error
-            self._ready.extendleft(reversed([*task.finish(result)]))
+            if follow_ups := task.finish(result):
+                self._ready.extendleft(reversed([*follow_ups]))
             if not self._stopped.is_set() and self._threads <= (1 if spare else self.limit) and self._has_work():
                 entry = self._running[me] = (self._ready.popleft(), now)
                 return entry

@@ -67,7 +67,8 @@ class _Outbound(Pickled):
         if type(value) in _LOCKS:  # what it guards is copied too, so each worker needs a lock of its own
             return _new_lock, (type(value) is type(threading.RLock()),)
         if _is_openai_client(value):
-            return functools.partial(type(value), **_client_settings(value)), ()
+            kind: Any = type(value)
+            return functools.partial(kind, **_client_settings(value)), ()
         return super().reducer_override(value)
 
 

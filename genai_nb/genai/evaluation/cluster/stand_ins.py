@@ -189,7 +189,7 @@ class RemoteOwners(dict[str, str]):
         super().__init__(known)
         self._caller = caller
 
-    def setdefault(self, name: str, scorer: str) -> str:  # type: ignore[override]
+    def setdefault(self, name: str, scorer: str) -> str:
         if name not in self:
             self[name] = self._caller.ask("own", name, scorer)
         return self[name]

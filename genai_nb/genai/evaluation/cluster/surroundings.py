@@ -65,7 +65,7 @@ class Surroundings:
 
 
 class _Tenancy:
-    """Evaluations with equal settings share a worker. Another waits, or it would change their masking or their judge."""
+    """Evaluations with equal settings share a worker. Another waits, lest it change their masking or judge."""
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
