@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
+screen: Callable[[str], str] = str
+"""What every message passes through. `entities.masking` puts its own here, since a message may quote an argument."""
+
 
 class MlflowException(Exception):
     """The base of every genai_nb error, under the name that MLflow programs catch."""
@@ -9,8 +14,8 @@ class MlflowException(Exception):
     error_code = "INTERNAL_ERROR"
 
     def __init__(self, message: str, error_code: str | None = None) -> None:
-        super().__init__(message)
-        self.message = message
+        self.message = screen(str(message))
+        super().__init__(self.message)
         if error_code:
             self.error_code = error_code
 

@@ -10,7 +10,7 @@ from enum import StrEnum
 from typing import Any, ClassVar, NamedTuple
 
 from genai_nb.entities import failure, keys
-from genai_nb.entities.encoding import clean_text, dumps, loads
+from genai_nb.entities.encoding import clean_name, clean_text, dumps, loads
 from genai_nb.entities.ids import from_iso, now_ms, to_iso
 from genai_nb.exceptions import InvalidInput
 
@@ -33,7 +33,7 @@ class AssessmentSource:
         if kind not in AssessmentSourceType.__members__:
             raise InvalidInput(f"{self.source_type!r} is not a source type. Use 'HUMAN', 'LLM_JUDGE' or 'CODE'.")
         object.__setattr__(self, "source_type", kind)
-        object.__setattr__(self, "source_id", str(self.source_id))
+        object.__setattr__(self, "source_id", clean_name(self.source_id))
 
     @classmethod
     def current_user(cls) -> AssessmentSource:

@@ -13,7 +13,7 @@ import re
 import sys
 from collections import deque
 from collections.abc import Callable, Mapping, Set, ValuesView
-from typing import Any
+from typing import Any, TypeVar
 
 import jiter
 import orjson
@@ -21,12 +21,15 @@ import orjson
 from genai_nb.entities import keys, masking
 from genai_nb.entities.clues import worth_a_look
 from genai_nb.entities.weighing import Scale, TooLarge, is_light
+from genai_nb.exceptions import InvalidInput
+
+T = TypeVar("T")
 
 MAX_DEPTH = 100
 MAX_VALUE_BYTES = 200_000_000
 CIRCULAR = "<circular reference>"
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
-_OVER_THE_LIMIT = f'"<over the limit of {MAX_VALUE_BYTES:,} bytes for one value>"'
+OVER_THE_LIMIT = f"<over the limit of {MAX_VALUE_BYTES:,} bytes for one value>"
 # Dataclasses go through `_simplify`, which leaves out the fields that their author hid.
 _OPTIONS = orjson.OPT_PASSTHROUGH_DATACLASS
 _decoder = json.JSONDecoder()
@@ -56,15 +59,33 @@ def dumps(value: object) -> str:
 
 def snapshot(value: object) -> str:
     """`value` as it is now, as JSON text with credentials masked. A value over the limit becomes a note."""
-    if value is None or (kind := type(value)) is bool or kind is float:
+    if value is None or type(value) is bool or type(value) is float:
         return orjson.dumps(value).decode()
-    data = _encode(value, _simplify) if kind is str or is_light(value) else _encode_within_limit(value)
+    light = len(value) < MAX_VALUE_BYTES if type(value) is str else is_light(value)
+    data = _encode(value, _simplify) if light else _encode_within_limit(value)
     if data is None or len(data) > MAX_VALUE_BYTES:
-        return _OVER_THE_LIMIT
+        return dumps(OVER_THE_LIMIT)
     text = data.decode()
     if worth_a_look(text) or masking.has_user_mask():
         return dumps(masking.mask(loads(text)))
     return text
+
+
+def fits(value: object) -> bool:
+    """Whether `value` is within the limit. Ask before `encode`, `str` or a walk of something that a user gave."""
+    try:
+        return is_light(value) or Scale(MAX_VALUE_BYTES, _simplify).weigh(value) >= 0
+    except TooLarge:
+        return False
+
+
+def within_limit(value: T, what: str) -> T:
+    """`value`, or a refusal, for where a note in its place would be no use."""
+    if not fits(value):
+        raise InvalidInput(
+            f"{what} is over the limit of {MAX_VALUE_BYTES:,} bytes as JSON. Pass a path or an id instead."
+        )
+    return value
 
 
 def _encode(value: object, simplify: Callable[[Any], object]) -> bytes:
@@ -94,9 +115,14 @@ def clean_text(value: object) -> str:
     return masking.mask_text(valid_unicode(value if isinstance(value, str) else _describe(value, str)))
 
 
+def clean_name(name: object) -> str:
+    """Like `clean_text`, but the user's own mask is not asked, since things are found again by their names."""
+    return masking.mask_credentials(valid_unicode(str(name)))
+
+
 def clean_strings(pairs: Mapping[Any, Any]) -> dict[str, str]:
     """Tags, metadata or parameters as masked strings. A container becomes JSON, anything else its `str`."""
-    return {valid_unicode(str(key)): _clean_field(str(key), value) for key, value in pairs.items()}
+    return {clean_name(key): _clean_field(str(key), value) for key, value in pairs.items()}
 
 
 def _clean_field(key: str, value: object) -> str:
@@ -195,6 +221,8 @@ def valid_unicode(text: str) -> str:
 
 
 def _describe(value: object, how: Any) -> str:
+    if isinstance(value, dict | list | tuple) and not fits(value):
+        return OVER_THE_LIMIT
     try:
         return how(value)
     except Exception:

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import functools
+import logging
 import os
 import re
 import string
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import unquote
+
+from genai_nb import exceptions
 
 MASK = "[REDACTED]"
 
@@ -33,6 +37,9 @@ _PROSE = re.compile(r"[A-Z][^\s=]*(?: [^\s=]+){2,}")
 _HEADER = re.compile(r"authorization|[a-z]+(?:-[a-z]+)+", re.I)
 _COOKIE_FIELD = re.compile(r"^(?:set-)?cookies?$", re.I | re.A)
 _RANDOM_LOOKING = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w.~+/=:-]{12,}", re.A)
+_SIGNS = "_.~+/=:%!@#$^&*?-"
+# What is worth looking for by its value. JSON escapes none of these characters.
+_DISTINCTIVE = re.compile(rf"(?=.*\d)(?=.*[A-Za-z])[A-Za-z\d{_SIGNS}]{{12,}}", re.A)
 
 # Providers' keys, by how they start. Each pattern begins with a literal, which `re` finds far quicker than a choice.
 KEY_SHAPES = {
@@ -74,7 +81,7 @@ _VALUE_AFTER = re.compile(
 _NAME_WORDS = ("key", "token", "secret", "passw", "passp", "credential", "pwd")
 
 # A credential is a long run of these characters. Turning them all into one makes such a run a plain substring.
-_TOKEN_CHARACTERS = (string.ascii_letters + string.digits + "_-.~+/=:%").encode()
+_TOKEN_CHARACTERS = (string.ascii_letters + string.digits + _SIGNS).encode()
 _TO_RUNS = bytes.maketrans(_TOKEN_CHARACTERS, b"x" * len(_TOKEN_CHARACTERS))
 _RUN = b"x" * 12
 
@@ -97,10 +104,17 @@ def has_user_mask() -> bool:
 
 def remember(secret: str) -> None:
     """Mask `secret` wherever it turns up later, such as in an error message. Short or word-like values are ignored."""
-    if secret not in _remembered and _RANDOM_LOOKING.fullmatch(secret):
+    if secret not in _remembered and _DISTINCTIVE.fullmatch(secret):
         _remembered[secret] = None
         for oldest in list(_remembered)[:-_MAX_REMEMBERED]:
             _remembered.pop(oldest, None)
+
+
+def remember_in_url(url: str) -> None:
+    """Remember an address's password and the keys in its query, which a server may quote on their own."""
+    for part in re.findall(r"[:=]([^:=&@/#]+)(?=[&@#]|$)", url):
+        if part not in mask_credentials(url):
+            remember(unquote(part))
 
 
 def has_long_run(data: bytes) -> bool:
@@ -117,7 +131,7 @@ def mask(value: Any) -> Any:
         fields = {key: mask_field(key, item) for key, item in value.items()}
         if "value" in fields and isinstance(name := fields.get("name"), str) and _HEADER.fullmatch(name):
             fields["value"] = mask_field(name, fields["value"])  # a header as a record
-        return {_mask_credentials(key): mask(item) for key, item in fields.items()}
+        return {mask_credentials(key): mask(item) for key, item in fields.items()}
     if isinstance(value, list):
         if len(value) == 2 and isinstance(value[0], str) and _HEADER.fullmatch(value[0]):
             value = [value[0], mask_field(value[0], value[1])]  # a header as a pair
@@ -174,7 +188,7 @@ def _is_namesake(name: str, value: str) -> bool:
 
 
 def mask_text(text: str) -> str:
-    text = _mask_credentials(text)
+    text = mask_credentials(text)
     if _user_mask is None:
         return text
     try:
@@ -192,13 +206,14 @@ def holds_key(text: str) -> bool:
 
 def may_hold_credential(text: str) -> bool:
     """Also true of a likely one, such as `password="..."`. The user's own mask is not asked."""
-    return _mask_credentials(text) != text
+    return mask_credentials(text) != text
 
 
-def _mask_credentials(text: str) -> str:
+def mask_credentials(text: str) -> str:
+    """Without the user's own mask, which is for values and not for keys, names or messages."""
     if len(text) < 10 or (text.startswith("data:") and ";base64," in text[:100] and " " not in text):
         return text
-    if has_long_run(text.encode()):
+    if has_long_run(text.encode("ascii", "replace")):
         for secret in known_secrets():
             text = text.replace(secret, MASK)
         for start, shape in _SHAPES.items():
@@ -236,8 +251,21 @@ def known_secrets() -> tuple[str, ...]:
             value
             for name, value in os.environ.copy().items()
             if (_SECRET_FIELD.search(name) or _DOUBTFUL_FIELD.search(name))
-            and _RANDOM_LOOKING.fullmatch(value)
+            and _DISTINCTIVE.fullmatch(value)
             and not value.startswith("/")  # the path of a credentials file
             and not _is_namesake(name, value)
         )
     return (*_from_environment, *_remembered)
+
+
+def _screen_record(record: logging.LogRecord) -> bool:
+    if (masked := mask_credentials(message := record.getMessage())) != message:
+        record.msg, record.args = masked, ()
+    if record.exc_info:
+        record.exc_text = mask_credentials(logging.Formatter().formatException(record.exc_info))
+    return True
+
+
+# Any message may quote an argument, or another program's error.
+exceptions.screen = mask_credentials
+logging.getLogger("genai_nb").addFilter(_screen_record)

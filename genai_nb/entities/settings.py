@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from genai_nb.entities import masking
-from genai_nb.entities.encoding import dumps, loads, plain
+from genai_nb.entities.encoding import dumps, loads, plain, within_limit
 from genai_nb.exceptions import InvalidInput
 
 
@@ -15,7 +15,7 @@ def checked_config(config: Any) -> dict[str, Any] | None:
     """A `model_config` as JSON's own types. One that holds a credential is refused."""
     if config is None:
         return None
-    values = loads(dumps(config))
+    values = loads(dumps(within_limit(config, "`model_config`")))
     if not isinstance(values, dict):
         raise InvalidInput(f"`model_config` must be a dict, not {type(config).__name__}.")
     if secret := [key for key, value in values.items() if plain({key: value}) != {key: value}]:

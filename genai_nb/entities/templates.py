@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from genai_nb.entities import placeholders
-from genai_nb.entities.encoding import dumps, loads
+from genai_nb.entities.encoding import dumps, loads, within_limit
 from genai_nb.exceptions import InvalidInput
 
 Template = str | list[dict[str, Any]]
 MAX_LENGTH = 1_000_000
+MAX_OUTPUT = 20_000_000
 _STEP = re.compile(r"""[^.\[\]'"]+""")
 _MESSAGE = '{"role": "user", "content": "{{question}}"}'
 
 
 def checked(template: Any) -> Template:
     """A copy of `template` in JSON's own types, or `InvalidInput`."""
-    copy = loads(dumps(template)) if isinstance(template, str | list | tuple) else None
+    copy = loads(dumps(within_limit(template, "The template"))) if isinstance(template, str | list | tuple) else None
     if not copy or (isinstance(copy, str) and copy.isspace()):
         raise InvalidInput(f"A template must be some text, or a list of messages such as [{_MESSAGE}].")
     for index, message in enumerate(copy if isinstance(copy, list) else ()):
@@ -71,9 +72,9 @@ def fill(template: Template, values: Mapping[str, Any]) -> Template:
     if is_jinja(template):
         from genai_nb.entities import jinja
 
-        return _map_texts(template, lambda text: jinja.render(text, values))
+        return _map_texts(template, lambda text: _joined(jinja.pieces(text, values)))
     strings = {name: str(value) for name, value in values.items()}
-    return _map_texts(template, lambda text: "".join(placeholders.fill(text, strings.get)))
+    return _map_texts(template, lambda text: _joined(placeholders.fill(text, strings.get)))
 
 
 def with_single_braces(template: Template) -> Template:
@@ -86,6 +87,15 @@ def with_single_braces(template: Template) -> Template:
         return "".join(re.sub("[{}]", r"\g<0>\g<0>", p) if isinstance(p, str) else f"{{{p[0]}}}" for p in pieces)
 
     return _map_texts(template, convert)
+
+
+def _joined(pieces: Iterable[str]) -> str:
+    kept, size = [], 0
+    for piece in pieces:
+        if (size := size + len(piece)) > MAX_OUTPUT:
+            raise InvalidInput(f"The template cannot be filled: the text is longer than {MAX_OUTPUT:,} characters.")
+        kept.append(piece)
+    return "".join(kept)
 
 
 def _follow(name: str, value: Any, steps: Sequence[str]) -> Any:

@@ -8,6 +8,7 @@ import weakref
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
+from genai_nb.entities import masking
 from genai_nb.llm import sdk
 from genai_nb.openai.calls import APIS, ModelCall, harmless
 from genai_nb.tracing.settings import is_enabled
@@ -64,6 +65,8 @@ def _begin(name_prefix: str, client: Any, args: tuple[Any, ...], kwargs: dict[st
     # The SDK never asks these paths for bytes; genai_nb's own calls, such as a judge's, do.
     if not _on or options.url not in APIS or options.method != "post" or cast_to is bytes or not is_enabled():
         return None
+    for name, value in (options.headers or {}).items():
+        masking.mask_field(name, value)  # which remembers a key, in case an error repeats it
     body = {**(options.json_data or {}), **(options.extra_json or {})}
     api = APIS[options.url]
     return ModelCall(name_prefix + api.name, api, body, str(client.base_url))

@@ -4,14 +4,21 @@ from __future__ import annotations
 
 import functools
 import re
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from genai_nb.entities import patterns
+from genai_nb.entities.encoding import valid_unicode
 from genai_nb.exceptions import InvalidInput
 
 MAX_LENGTH = 100_000
 MAX_COMPARISONS = 200
 MAX_NESTING = 12
+MAX_VALUES = 30_000
+MAX_GLOB_BYTES = 50_000
+"""Both are just within what every build of SQLite takes."""
+MATCH_SECONDS = 1
 
 _GRAMMAR = r"""
 ?filter: all (_OR all)* -> any
@@ -42,6 +49,8 @@ NUMBER: /[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?/i
 _KEY_PART = re.compile(r'`([^`]+)`|"([^"]+)"|([^.]+)')
 _EXAMPLE = "Write key = 'text' or key > 5, joined by AND, OR and NOT; put a key with odd characters in `backticks`."
 
+_stopped = threading.local()
+
 Value = str | int | float | bool
 
 
@@ -65,11 +74,12 @@ class Comparison(NamedTuple):
     def on_text(self, column: str) -> Sql:
         values = [str(value).lower() if isinstance(value, bool) else str(value) for value in self.values]
         if self.operator == "RLIKE":
-            return self._signed(f"{column} REGEXP ?", [_checked_pattern(values[0])])
+            patterns.compiled(values[0])
+            return self._signed(f"{column} REGEXP ?", values[:1])
         if self.operator == "LIKE":
-            return self._signed(f"{column} GLOB ?", ["".join(_GLOB.get(c, c) for c in values[0])])
+            return self._signed(f"{column} GLOB ?", [_checked_glob("".join(_GLOB.get(c, c) for c in values[0]))])
         if self.operator == "ILIKE":
-            return self._signed(f"{column} GLOB ?", [case_blind_glob(values[0], wildcards=True)])
+            return self._signed(f"{column} GLOB ?", [_checked_glob(case_blind_glob(values[0], wildcards=True))])
         return self._on(column, values)
 
     def on_number(self, column: str) -> Sql:
@@ -128,17 +138,37 @@ def compile_filter(text: str | None, translate: Callable[[Comparison], Sql], mer
         return Sql("1")
     if len(text) > MAX_LENGTH:
         raise InvalidInput(f"The filter has {len(text):,} characters; the limit is {MAX_LENGTH:,}.")
-    tree = _parse(text)
+    tree = _parse(valid_unicode(text))  # as stored text is
     if sum(node.data in ("comparison", "membership", "nullness") for node in tree.iter_subtrees()) > MAX_COMPARISONS:
         raise InvalidInput(f"The filter has more than {MAX_COMPARISONS} comparisons. Use IN (...) for a long list.")
-    return _compile(tree, translate, merge, 0)
+    condition = _compile(tree, translate, merge, 0)
+    if len(condition.parameters) > MAX_VALUES:
+        raise InvalidInput(f"The filter has too many values; the limit is {MAX_VALUES:,}. Search in several steps.")
+    return condition
+
+
+def matches(pattern: str, text: object) -> bool:
+    """SQL's REGEXP."""
+    try:
+        return text is not None and patterns.compiled(pattern).search(str(text), timeout=MATCH_SECONDS) is not None
+    except (TimeoutError, MemoryError):
+        _stopped.refusal = InvalidInput(
+            f"The regular expression {pattern[:200]!r} ran past the limit of {MATCH_SECONDS} second on one value. "
+            "Avoid a repeat inside a repeat, as in (a+)+, or use LIKE."
+        )
+        raise
+
+
+def take_refusal() -> InvalidInput | None:
+    """Why `matches` has just stopped this thread's query, if it did. SQLite passes on no exception."""
+    return vars(_stopped).pop("refusal", None)
 
 
 def parse_order(clause: str) -> tuple[list[str], str]:
     """The key and direction of an `order_by` item such as "metrics.`a/mean` DESC"."""
-    match = re.fullmatch(r"\s*((?:`[^`]+`|\S)+)(?:\s+(asc|desc))?\s*", str(clause), re.I)
+    match = re.fullmatch(r"\s*((?:`[^`]+`|\S)++)(?:\s+(asc|desc))?\s*", str(clause), re.I)
     if not match:
-        raise InvalidInput(f"Cannot order by {clause!r}. Write a key, then ASC or DESC.")
+        raise InvalidInput(f"Cannot order by {clause!r:.200}. Write a key, then ASC or DESC.")
     return split_key(match[1]), (match[2] or "ASC").upper()
 
 
@@ -199,9 +229,7 @@ def _value(token: Any) -> Value:
     return int(token) if re.fullmatch(r"[+-]?\d{1,100}", token) else float(token)
 
 
-def _checked_pattern(pattern: str) -> str:
-    try:
-        re.compile(pattern)
-    except re.error as error:
-        raise InvalidInput(f"{pattern!r} is not a regular expression: {error}.") from None
+def _checked_glob(pattern: str) -> str:
+    if len(pattern.encode()) > MAX_GLOB_BYTES:
+        raise InvalidInput(f"A LIKE pattern is over the limit of {MAX_GLOB_BYTES:,} bytes. Search for a part of it.")
     return pattern
