@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
+
 from genai_nb.entities import Trace
 from genai_nb.entities.arrival import Arrival
+from genai_nb.interop.mlflow_json import Reading
 from genai_nb.interop.report import ImportReport
 from genai_nb.store import Store, importing
 
@@ -21,14 +24,17 @@ class Batches:
         self._spans: list[Arrival] = []
         self._size = 0
         self.has_had_any = False
+        self.reading = Reading(report.left_out)
 
     def add(self, trace: Trace, size: int) -> None:
         self._traces.append(trace)
         self._grow(size)
 
     def add_spans(self, spans: list[Arrival], size: int) -> None:
-        self._spans += spans
-        self._grow(size)
+        for _, of_one_trace in itertools.groupby(spans, key=lambda item: item.span.trace_id):
+            group = list(of_one_trace)
+            self._spans += group
+            self._grow(size * len(group) // len(spans))
 
     def flush(self) -> None:
         traces, spans = self._traces, self._spans

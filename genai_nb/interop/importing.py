@@ -51,6 +51,8 @@ def import_traces(path: str | os.PathLike[str], *, on_error: Literal["raise", "s
             batches.flush()
         finally:
             store.announce()
+    if not (batches.has_had_any or report.failed):
+        report.notes.append("The file is empty, or holds an empty list.")
     return report.finish(on_error)
 
 
@@ -84,7 +86,7 @@ def _read(file: io.BufferedReader, batches: Batches, report: ImportReport) -> No
             _read_protobuf(file, batches, report)
             return
         for line, value, size, problem in json_stream.items(io.TextIOWrapper(file, "utf-8-sig", "surrogateescape")):
-            for cause in [problem] if problem else _take(value, size, batches, report):
+            for cause in [problem] if problem else _take(value, size, batches):
                 report.fail(f"line {line}", cause, line)
             if not batches.has_had_any and report.failed >= MAX_BAD_LINES_AT_START:
                 report.notes.append(f"Reading stopped at line {line}, since no line so far held a trace. {_FORMS}")
@@ -103,24 +105,24 @@ def _read_protobuf(file: io.BufferedReader, batches: Batches, report: ImportRepo
         report.fail("the whole file", error)
 
 
-def _take(value: Any, size: int, batches: Batches, report: ImportReport) -> Iterator[str]:
+def _take(value: Any, size: int, batches: Batches) -> Iterator[str]:
     """Yields the cause for each trace in `value` that cannot be used."""
     listed = value["traces"] if isinstance(value, dict) and "traces" in value else value
     if isinstance(listed, list):
         for number, item in enumerate(listed, 1):
-            causes = _take_one(item, size // len(listed), batches, report)
+            causes = _take_one(item, size // len(listed), batches)
             yield from (f"trace {number} of its list: {cause}" for cause in causes)
     else:
-        yield from _take_one(value, size, batches, report)
+        yield from _take_one(value, size, batches)
 
 
-def _take_one(value: Any, size: int, batches: Batches, report: ImportReport) -> list[str]:
+def _take_one(value: Any, size: int, batches: Batches) -> list[str]:
     try:
         value = _unwrapped(value)
         if "resourceSpans" in value:
             batches.add_spans(otlp.read_json(value), size)
         else:
-            batches.add(read_trace(value, batches.experiment_id, report.left_out), size)
+            batches.add(read_trace(value, batches.experiment_id, batches.reading), size)
     except InvalidInput as error:
         return [str(error)]
     return []

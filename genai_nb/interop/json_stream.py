@@ -8,6 +8,9 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TextIO
 
+from genai_nb.entities.content import shorten
+from genai_nb.entities.encoding import clean_text, loads
+
 MAX_CHARACTERS = 500_000_000
 """For one value, which has to fit in memory."""
 _CHUNK = 1 << 16
@@ -52,8 +55,10 @@ def _bounded_lines(file: TextIO) -> Iterator[str]:
 
 def _line(number: int, text: str) -> Item:
     try:
-        return _checked(number, _decoder.decode(text), text)
+        return _checked(number, loads(text), text)
     except json.JSONDecodeError as error:
+        if not error.pos:
+            return Item(number, problem=f"it is not JSON, but starts with {shorten(clean_text(text[:1000]), 40)!r}.")
         return Item(number, problem=f"it is not JSON ({error.msg.removesuffix(' at')} at column {error.colno:,}).")
     except (ValueError, RecursionError) as error:
         return Item(number, problem=f"it is not JSON that can be read ({error}).")

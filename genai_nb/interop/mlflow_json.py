@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import base64
+import contextlib
+import functools
 import hashlib
 import re
 from collections import Counter
@@ -11,7 +13,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from genai_nb.entities import Assessment, AssessmentSource, Span, Trace, TraceData, TraceInfo, keys, usage
-from genai_nb.entities.encoding import clean_text, dumps, encode, loads
+from genai_nb.entities.encoding import clean_name, clean_strings, clean_text, dumps, encode, loads
 from genai_nb.entities.ids import to_iso
 from genai_nb.exceptions import InvalidInput
 
@@ -21,15 +23,36 @@ _HEX_SPAN_ID = re.compile(r"(?:0x)?([0-9a-fA-F]{16})")
 _MAX_NANOSECONDS = 2**63 - 1
 _MAX_MILLISECONDS = _MAX_NANOSECONDS // 1_000_000
 _OLD_STATES = {"UNSPECIFIED": "STATE_UNSPECIFIED", "TRACE_STATUS_UNSPECIFIED": "STATE_UNSPECIFIED"}
+_READ_APART: dict[str, Any] = {"trace_location": {}, "tags": {}, "trace_metadata": {}, "assessments": []}
+_REMEMBERED = 2048
 _OPTIONAL_TEXT = (str, type(None))
 
 
-def read_trace(data: Mapping[str, Any], experiment_id: str, left_out: Counter[str]) -> Trace:
+class Reading:
+    """One import. Its traces repeat the same names and tags, and masking is the slowest part of reading one."""
+
+    def __init__(self, left_out: Counter[str]) -> None:
+        self.left_out = left_out
+        self.dropped: Counter[str] = Counter()
+        """What the current trace loses, which counts only if the rest of it is taken."""
+        self.name = functools.lru_cache(_REMEMBERED)(clean_name)
+        self._pair = functools.lru_cache(_REMEMBERED)(lambda key, value: clean_strings({key: value}))
+
+    def strings(self, pairs: Mapping[str, Any] | None) -> dict[str, str]:
+        cleaned: dict[str, str] = {}
+        for key, value in (pairs or {}).items():
+            if key not in (keys.TRACE_INPUTS, keys.TRACE_OUTPUTS):  # the store makes these from the root span
+                is_short = isinstance(value, str) and len(value) < 500
+                cleaned |= self._pair(key, value) if is_short else clean_strings({key: value})
+        return cleaned
+
+
+def read_trace(data: Mapping[str, Any], experiment_id: str, reading: Reading) -> Trace:
     """Raises `InvalidInput` for anything that could not be stored, shown and exported again."""
-    dropped: Counter[str] = Counter()
+    reading.dropped.clear()
     try:
-        info = _info(_typed(data, "info", dict), experiment_id, dropped)
-        spans = [_span(span, info.trace_id, dropped) for span in _objects(_typed(data, "data", dict), "spans")]
+        info = _info(_typed(data, "info", dict), experiment_id, reading)
+        spans = [_span(span, info.trace_id, reading) for span in _objects(_typed(data, "data", dict), "spans")]
     except KeyError as error:
         raise InvalidInput(f"the trace has no field {error}.") from None
     except InvalidInput:
@@ -38,12 +61,12 @@ def read_trace(data: Mapping[str, Any], experiment_id: str, left_out: Counter[st
         raise InvalidInput(f"the trace is not in MLflow's form ({error}).") from None
     _check_tree(spans)
     _check_totals(info, spans)
-    if dropped:
-        left_out.update(dropped)
+    if reading.dropped:
+        reading.left_out.update(reading.dropped)
     return Trace(info, TraceData(spans))
 
 
-def _info(data: Mapping[str, Any], experiment_id: str, dropped: Counter[str]) -> TraceInfo:
+def _info(data: Mapping[str, Any], experiment_id: str, reading: Reading) -> TraceInfo:
     if "request_id" in data and "trace_id" not in data:  # MLflow 2
         data = {
             **data,
@@ -57,14 +80,15 @@ def _info(data: Mapping[str, Any], experiment_id: str, dropped: Counter[str]) ->
         _typed(data, name, *_OPTIONAL_TEXT)
     state = data.get("state", "STATE_UNSPECIFIED")  # protobuf leaves out a field that has its default value
     known = {"state": _OLD_STATES.get(state, state), "request_time": _time(data, "request_time")}
-    info = TraceInfo.from_dict({**data, **known, "trace_location": {}, "assessments": ()})
+    info = TraceInfo.from_dict({**data, **known, **_READ_APART})
+    info.tags, info.trace_metadata = reading.strings(data.get("tags")), reading.strings(data.get("trace_metadata"))
     info.trace_id, info.experiment_id = _trace_id(_typed(data, "trace_id", str)), experiment_id
     info.execution_duration = _whole(data, "execution_duration_ms", _MAX_MILLISECONDS, signed=True)
     info.client_request_id = info.client_request_id and clean_text(info.client_request_id)
     given = _objects(data, "assessments")
     if issues := sum("issue" in item for item in given):
-        dropped["links from traces to MLflow's issues"] += issues
-    read = [_assessment(item, info.trace_id) for item in given if "issue" not in item]
+        reading.dropped["links from traces to MLflow's issues"] += issues
+    read = [_assessment(item, info.trace_id, reading) for item in given if "issue" not in item]
     info.assessments = _in_order(list({item.assessment_id: item for item in read}.values()))
     return info
 
@@ -77,7 +101,7 @@ def _trace_id(given: str) -> str:
     return trace_id
 
 
-def _assessment(data: Mapping[str, Any], trace_id: str) -> Assessment:
+def _assessment(data: Mapping[str, Any], trace_id: str, reading: Reading) -> Assessment:
     for name in ("assessment_id", "span_id", "rationale", "overrides"):
         _typed(data, name, *_OPTIONAL_TEXT)
     _typed(data, "metadata", dict, type(None))
@@ -98,9 +122,9 @@ def _assessment(data: Mapping[str, Any], trace_id: str) -> Assessment:
         "valid": data.get("valid") is not False,
     }
     item = Assessment.from_dictionary({**data, **known})
-    item.name, item.trace_id = clean_text(item.name), trace_id
-    item.source = AssessmentSource(item.source.source_type, clean_text(source.get("source_id") or "default"))
-    item.span_id, item.overrides = item.span_id and clean_text(item.span_id), _assessment_id(item.overrides)
+    item.name, item.trace_id = reading.name(item.name), trace_id
+    item.source = AssessmentSource(item.source.source_type, reading.name(str(source.get("source_id") or "default")))
+    item.span_id, item.overrides = item.span_id and reading.name(item.span_id), _assessment_id(item.overrides)
     # One that was never stored has no id, and needs the same one each time that it is imported.
     item.assessment_id = _assessment_id(item.assessment_id) or "a-" + hashlib.sha256(encode(data)).hexdigest()[:32]
     return item
@@ -120,7 +144,7 @@ def _in_order(items: list[Assessment]) -> list[Assessment]:
     return sorted(items, key=lambda item: (item.create_time_ms, item.valid))
 
 
-def _span(data: Mapping[str, Any], trace_id: str, dropped: Counter[str]) -> Span:
+def _span(data: Mapping[str, Any], trace_id: str, reading: Reading) -> Span:
     if "context" in data:  # MLflow 2
         data = {
             **data,
@@ -132,13 +156,13 @@ def _span(data: Mapping[str, Any], trace_id: str, dropped: Counter[str]) -> Span
             "events": [{**event, "time_unix_nano": event["timestamp"]} for event in _objects(data, "events")],
         }
     if links := data.get("links"):
-        dropped["links between spans"] += len(links)
+        reading.dropped["links between spans"] += len(links)
     status, parent = data.get("status") or {}, data.get("parent_span_id")
-    fields = {
+    fields: dict[str, Any] = {
         "trace_id": "",
         "span_id": _span_id(data["span_id"]),
         "parent_span_id": parent and _span_id(parent),
-        "name": clean_text(_typed(data, "name", str)),
+        "name": reading.name(_typed(data, "name", str)),
         "start_time_unix_nano": _nanoseconds(data, "start_time_unix_nano"),
         "end_time_unix_nano": _whole(data, "end_time_unix_nano", _MAX_NANOSECONDS),
         "status": {"code": status.get("code") or "UNSET", "message": status.get("message") or ""},
@@ -147,9 +171,9 @@ def _span(data: Mapping[str, Any], trace_id: str, dropped: Counter[str]) -> Span
     }
     try:
         span = Span.from_dict(fields)
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, AttributeError):
         span = Span.from_dict(fields | {"attributes": {k: _as_json(v) for k, v in fields["attributes"].items()}})
-    span.trace_id, span.span_type = trace_id, str(span.span_type)
+    span.trace_id, span.span_type = trace_id, reading.name(str(span.span_type))
     return span
 
 
@@ -163,11 +187,11 @@ def _event(data: Mapping[str, Any]) -> dict[str, Any]:
 
 def _as_json(value: Any) -> str:
     """MLflow keeps each attribute as JSON text, but not those that other tracers set."""
-    try:
-        loads(value)
-    except (ValueError, TypeError):
-        return dumps(value)
-    return value
+    if isinstance(value, str):
+        with contextlib.suppress(ValueError):
+            loads(value)
+            return value
+    return dumps(value)
 
 
 def _span_id(given: Any) -> str:

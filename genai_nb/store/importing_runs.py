@@ -45,7 +45,8 @@ def add_run(store: Store, run: Run) -> bool:
         key = scalar(db, "SELECT id FROM runs WHERE run_id = ?", info.run_id)
         if is_new := key is None:
             sql = f"INSERT INTO runs (run_id, experiment, start_ms, {', '.join(_STATE)}) VALUES (?, ?, ?, ?, ?, ?, ?)"
-            key = db.execute(sql, (info.run_id, int(info.experiment_id), info.start_time, *state)).lastrowid
+            db.execute(sql, (info.run_id, int(info.experiment_id), info.start_time, *state))
+            key = runs.require_key(db, info.run_id)
             _adopt_traces(db, key, info.run_id)
         here = db.execute(f"SELECT {', '.join(_STATE)} FROM runs WHERE id = ?", [key]).fetchone()
         both = (dict(zip(_STATE, values, strict=True)) for values in (state, here))

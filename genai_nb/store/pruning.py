@@ -66,7 +66,7 @@ class Pruned(NamedTuple):
 
 
 def prune(store: Store, before_ms: int, experiment_ids: Sequence[str] | None, *, dry_run: bool) -> Pruned:
-    scope = {
+    scope: dict[str, object] = {
         "before": before_ms,
         "experiments": None if experiment_ids is None else dumps([int(key) for key in experiment_ids]),
         "yesterday": now_ms() - _DAY_MS,

@@ -8,13 +8,14 @@ from typing import Literal
 
 from genai_nb import store as stores
 from genai_nb.entities import Experiment
+from genai_nb.entities.encoding import clean_name
 from genai_nb.exceptions import InvalidInput
 from genai_nb.interop.mlflow_db import datasets, prompts, runs, traces
 from genai_nb.interop.mlflow_db.job import Job, pairs
 from genai_nb.interop.report import ImportReport, check_on_error
 from genai_nb.store import importing_runs, mlflow_file
-from genai_nb.tracking.experiments import path_of
 
+_VIA_FILE = "From any other store, have MLflow write one trace.to_json() to a line, and use import_traces."
 _NO_COUNTERPART = {
     "scorers": "registered scorers",
     "label_schemas": "label schemas",
@@ -50,12 +51,9 @@ def import_mlflow(
             it is only listed in the report.
     """
     check_on_error(on_error)
-    store, path = stores.current(), Path(path_of(db_path)).expanduser().resolve()
+    store, path = stores.current(), _path(db_path)
     if path.is_dir():
-        raise InvalidInput(
-            f"{path} is a folder. Name MLflow's SQLite file, such as mlflow.db. Traces in a file store (mlruns) "
-            "must first be written out by MLflow, one trace.to_json() to a line, for import_traces."
-        )
+        raise InvalidInput(f"{path} is a folder. Name MLflow's SQLite file, such as mlflow.db. {_VIA_FILE}")
     if path == store.path:
         raise InvalidInput(f"{path} is the store in use. Call set_tracking_uri with another file, then import this.")
     roots = [path.parent / "mlruns", path.parent / "mlartifacts"]
@@ -81,13 +79,20 @@ def import_mlflow(
     return job.report.finish(on_error)
 
 
+def _path(db_path: str | os.PathLike[str]) -> Path:
+    text = os.fspath(db_path).removeprefix("sqlite:///")
+    if "://" in text:  # the address is not repeated, as it may hold a password
+        raise InvalidInput(f"Only a SQLite file can be read, not a server or another database. {_VIA_FILE}")
+    return Path(text).expanduser().resolve()
+
+
 def _add_experiments(job: Job) -> None:
     for row in job.file.rows("experiments"):
         key, workspace = str(row["experiment_id"]), row.get("workspace", "default")
         if row.get("lifecycle_stage") == "deleted":
             job.report.left_out["deleted experiments, with all that they hold"] += 1
             continue
-        name = row["name"] if workspace == "default" else f"{workspace}/{row['name']}"
+        name = clean_name(row["name"] if workspace == "default" else f"{workspace}/{row['name']}")
         tags = pairs(job.file.rows("experiment_tags", experiment_id=key))
         experiment = Experiment(key, name, row.get("creation_time") or 0, tags)
         job.experiments[key], is_new = importing_runs.add_experiment(job.store, experiment)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from genai_nb.entities.encoding import clean_strings, clean_text, dumps, fingerprint, snapshot
+from genai_nb.entities.encoding import clean_name, clean_strings, clean_text, dumps, fingerprint, snapshot
 from genai_nb.exceptions import InvalidInput
 from genai_nb.interop.mlflow_db.job import Job, decoded, pairs
 from genai_nb.store import importing_datasets
@@ -41,7 +41,7 @@ def _given(job: Job, row: Row) -> Given:
     homes = [job.experiments.get(link["destination_id"]) for link in links if link["destination_type"] == "experiment"]
     return Given(
         dataset_id,
-        clean_text(row["name"]),
+        clean_name(row["name"]),
         pairs(job.file.rows("evaluation_dataset_tags", dataset_id=dataset_id)),
         [home for home in homes if home],
         row.get("created_time") or 0,

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from genai_nb.entities import Run, RunData, RunInfo, keys
-from genai_nb.entities.encoding import clean_text
+from genai_nb.entities.encoding import clean_name
 from genai_nb.entities.model import LoggedModel
 from genai_nb.entities.prompt import read_links
 from genai_nb.interop.mlflow_db.datasets import Datasets
@@ -34,9 +34,9 @@ def add_models(job: Job) -> Models:
             tags = pairs(job.file.rows("logged_model_tags", model_id=model_id), "tag_key", "tag_value")
             model = found[model_id] = LoggedModel(
                 model_id,
-                clean_text(row["name"]),
+                clean_name(row["name"]),
                 home,
-                model_type=row["model_type"],
+                model_type=row["model_type"] and clean_name(row["model_type"]),
                 source_run_id=row["source_run_id"],
                 creation_timestamp=row["creation_timestamp_ms"],
                 last_updated_timestamp=row["last_updated_timestamp_ms"],
@@ -55,7 +55,7 @@ def add_all(job: Job) -> Runs:
         if home:
             links = job.file.rows("entity_associations", source_type="run", source_id=run_id)
             tags = job.relink(pairs(job.file.rows("tags", run_uuid=run_id)), links)
-            name = clean_text(row["name"] or tags.get(keys.RUN_NAME) or run_id[:8])
+            name = clean_name(row["name"] or tags.get(keys.RUN_NAME) or run_id[:8])
             status = row["status"] if row["status"] in _ENDED else "KILLED"
             unfinished += status != row["status"]
             info = RunInfo(run_id, name, home, status, row["start_time"] or 0, row["end_time"], row["lifecycle_stage"])
@@ -75,7 +75,7 @@ def add_results(job: Job, runs: Runs, evaluated: Mapping[str, list[str]], models
     datasets_of = grouped((row for row in inputs if row["source_type"] == "DATASET"), "destination_id")
     for run_id, run in runs.items():
         points = [
-            Point(row["key"], row["step"], None if row["is_nan"] else row["value"], row["timestamp"])
+            Point(clean_name(row["key"]), row["step"], None if row["is_nan"] else row["value"], row["timestamp"])
             for row in job.file.rows("metrics", run_uuid=run_id)
         ]
         links = job.file.rows("entity_associations", destination_type="run", destination_id=run_id, source_type="trace")
@@ -101,7 +101,9 @@ def add_results(job: Job, runs: Runs, evaluated: Mapping[str, list[str]], models
         logged = [
             (
                 row["run_id"],
-                Point(row["metric_name"], row["metric_step"], row["metric_value"], row["metric_timestamp_ms"]),
+                Point(
+                    clean_name(row["metric_name"]), row["metric_step"], row["metric_value"], row["metric_timestamp_ms"]
+                ),
             )
             for row in job.file.rows("logged_model_metrics", model_id=model_id)
         ]

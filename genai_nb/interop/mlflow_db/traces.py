@@ -50,7 +50,7 @@ def add_all(job: Job, roots: Sequence[Path]) -> dict[str, list[str]]:
                 spans, size = _spans(job, row, info["tags"], roots)
                 if spans is not None:
                     home = job.experiments[str(row["experiment_id"])]
-                    trace = read_trace({"info": info, "data": {"spans": spans}}, home, job.report.left_out)
+                    trace = read_trace({"info": info, "data": {"spans": spans}}, home, batches.reading)
             if trace:
                 batches.add(trace, size)
                 for run_id in _evaluating_runs(trace):
