@@ -95,6 +95,7 @@ from .tracking.models import delete_logged_model_tag as delete_logged_model_tag
 from .tracking.models import delete_model_alias as delete_model_alias
 from .tracking.models import get_active_model_id as get_active_model_id
 from .tracking.models import get_logged_model as get_logged_model
+from .tracking.models import last_logged_model as last_logged_model
 from .tracking.models import log_model_params as log_model_params
 from .tracking.models import search_logged_models as search_logged_models
 from .tracking.models import set_active_model as set_active_model
@@ -105,6 +106,7 @@ from .tracking.runs import active_run as active_run
 from .tracking.runs import delete_run as delete_run
 from .tracking.runs import end_run as end_run
 from .tracking.runs import get_run as get_run
+from .tracking.runs import last_active_run as last_active_run
 from .tracking.runs import log_metric as log_metric
 from .tracking.runs import log_metrics as log_metrics
 from .tracking.runs import log_param as log_param

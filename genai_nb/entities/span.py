@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from genai_nb.entities import failure, keys
+from genai_nb.entities import failure, keys, link
 from genai_nb.entities.encoding import clean_text, dumps, loads, plain, snapshot
 from genai_nb.exceptions import InvalidInput
 
@@ -126,6 +126,18 @@ class Span:
         return self.own_attributes.get(keys.SPAN_MODEL)
 
     @property
+    def description(self) -> str | None:
+        return self.own_attributes.get(keys.SPAN_DESCRIPTION)
+
+    @property
+    def log_level(self) -> int | None:
+        return self.own_attributes.get(keys.SPAN_LOG_LEVEL)
+
+    @property
+    def links(self) -> list[link.Link]:
+        return link.from_attribute(self.own_attributes.get(link.ATTRIBUTE))
+
+    @property
     def token_usage(self) -> dict[str, int] | None:
         return self.own_attributes.get(keys.SPAN_USAGE)
 
@@ -150,7 +162,7 @@ class Span:
             "events": [event.to_dict() for event in self.events],
             "status": {"code": "STATUS_CODE_" + self.status.status_code, "message": self.status.description},
             "attributes": self._attributes_as_json(),
-            "links": [],
+            "links": [item.to_dict() for item in self.links] if link.ATTRIBUTE in self.own_attributes else [],
         }
 
     @staticmethod
@@ -158,6 +170,8 @@ class Span:
         texts = dict(data.get("attributes") or {})
         inputs, outputs = texts.pop(keys.SPAN_INPUTS, None), texts.pop(keys.SPAN_OUTPUTS, None)
         attributes = plain({key: loads(text) for key, text in texts.items()})
+        if links := data.get("links"):
+            attributes[link.ATTRIBUTE] = plain(link.as_attribute(map(link.Link.from_dict, links)))
         status = data.get("status") or {}
         parent = data.get("parent_span_id")
         return Span(

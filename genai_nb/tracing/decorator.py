@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import functools
 import inspect
-import logging
 import random
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar, overload
 
-from genai_nb.entities import LiveSpan, SpanType, keys
-from genai_nb.entities.assessment import without_none
+from genai_nb.entities import Link, LiveSpan, SpanType
 from genai_nb.entities.encoding import clean_text, snapshot
+from genai_nb.entities.trace_location import MlflowExperimentLocation
 from genai_nb.exceptions import InvalidInput
+from genai_nb.tracing.options import experiment_of, send_to, span_attributes
 from genai_nb.tracing.recording import RecordedSpan, current_span, open_span, open_under
 from genai_nb.tracing.settings import context, is_enabled
 from genai_nb.tracing.streams import Reducer, Stream, follow, follow_async
@@ -31,6 +31,7 @@ class Traced:
     attributes: Mapping[str, Any] | None = None
     output_reducer: Reducer | None = None
     sampling_ratio: float | None = None
+    experiment_id: str | None = None
 
     @staticmethod
     def of(function: Callable[..., Any]) -> Traced:
@@ -57,8 +58,8 @@ def trace(  # type: ignore[misc]
     *,
     description: str | None = None,
     log_level: int | str | None = None,
-    links: None = None,
-    trace_destination: None = None,
+    links: Sequence[Link] | None = None,
+    trace_destination: MlflowExperimentLocation | None = None,
 ) -> Any:
     """Record each call of a function, method, coroutine or generator as a span, with its arguments and result.
 
@@ -67,19 +68,17 @@ def trace(  # type: ignore[misc]
 
     A generator's span lasts until the stream ends, and `output_reducer` folds the list of its items into one output.
     With `sampling_ratio_override=0.1`, a tenth of the traces that would start at this function are recorded.
-    `description` and `log_level` are kept as attributes of the span.
+    `description`, `log_level` and `links` are kept on the span. `trace_destination` names another experiment.
     """
-    if links or trace_destination:
-        raise InvalidInput("genai_nb has no `links` or `trace_destination`. Use set_experiment to say where traces go.")
-    level = logging.getLevelNamesMapping().get(str(log_level).upper(), log_level)
-    attributes = without_none({keys.SPAN_DESCRIPTION: description, keys.SPAN_LOG_LEVEL: level}) | dict(attributes or {})
+    attributes = span_attributes(attributes, description, log_level, links)
+    experiment_id = experiment_of(trace_destination)
 
     def decorate(function: Any) -> Any:
         if isinstance(function, classmethod | staticmethod):
             return type(function)(decorate(function.__func__))
         if not callable(function):
             raise InvalidInput(f"@trace goes on a function, not on {function!r}. To name it, write @trace(name=...).")
-        options = (str(span_type), attributes, output_reducer, sampling_ratio_override)
+        options = (str(span_type), attributes, output_reducer, sampling_ratio_override, experiment_id)
         traced = Traced(function, clean_text(name or _name_of(function)), *options)
         wrapper = _wrap(traced)
         if sampling_ratio_override is not None:
@@ -100,6 +99,8 @@ def _wrap(traced: Traced) -> Callable[..., Any]:
     arguments = _argument_reader(function)
 
     def begin(span: LiveSpan, args: tuple[Any, ...], kwargs: dict[str, Any]) -> LiveSpan:
+        if traced.experiment_id:
+            send_to(span, traced.experiment_id)
         span.inputs_json = snapshot(arguments(args, kwargs))
         if attributes:
             span.set_attributes(attributes)
