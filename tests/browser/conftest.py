@@ -7,21 +7,17 @@
 Every test in this folder is marked `browser`. `module_notebook` is the same factory for fixtures that a module shares.
 """
 
-import contextlib
 import json
 import os
-import secrets
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.browser.jupyter import jupyter_server
 from tests.browser.lab import Notebook, write_notebook
 
 TIMEOUT_MS = 60_000
@@ -56,36 +52,8 @@ def browser(chromium_path):
 
 @pytest.fixture(scope="session")
 def server(chromium_path, tmp_path_factory):
-    """JupyterLab and Notebook 7, with settings of their own. Has `url`, `token` and `root`."""
-    home, root, token = tmp_path_factory.mktemp("jupyter"), tmp_path_factory.mktemp("notebooks"), secrets.token_hex()
-    prefixes = ("GENAI_NB_", "MLFLOW_", "OPENAI_", "DATABRICKS_", "JUPYTER")
-    env = {name: value for name, value in os.environ.items() if not name.startswith(prefixes)}
-    env |= {f"JUPYTER_{kind}_DIR": str(home / kind) for kind in ("CONFIG", "DATA", "RUNTIME")}
-    env |= {"IPYTHONDIR": str(home / "ipython"), "PYTHONPATH": str(Path(__file__).parents[2])}
-    options = [
-        *("--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0", f"--ServerApp.root_dir={root}"),
-        *(f"--IdentityProvider.token={token}", "--LabApp.extension_manager=readonly"),
-        *("--LabApp.expose_app_in_browser=True", "--JupyterNotebookApp.expose_app_in_browser=True"),
-        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
-    ]
-    with (home / "log").open("w") as log:
-        process = subprocess.Popen([sys.executable, "-m", "jupyterlab", *options], env=env, stdout=log, stderr=log)
-    try:
-        url = f"http://127.0.0.1:{_port(process, home)}"
-        yield SimpleNamespace(url=url, token=token, root=root, settings=home / "CONFIG/lab/user-settings/@jupyterlab")
-    finally:
-        process.terminate()
-        process.wait()
-
-
-def _port(process, home):
-    deadline = time.monotonic() + 2 * TIMEOUT_MS / 1000
-    while process.poll() is None and time.monotonic() < deadline:
-        for path in home.glob("RUNTIME/jpserver-*.json"):
-            with contextlib.suppress(ValueError):  # half written
-                return json.loads(path.read_text())["port"]
-        time.sleep(0.1)
-    pytest.fail("JupyterLab did not start:\n" + (home / "log").read_text())
+    with jupyter_server(sys.executable, tmp_path_factory, PYTHONPATH=str(Path(__file__).parents[2])) as running:
+        yield running
 
 
 def new_page(browser, origin, outside):
