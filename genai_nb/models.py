@@ -1,5 +1,6 @@
-"""The two names that a script passed to `pyfunc.log_model` uses, at their place in MLflow."""
+"""The names that go with `pyfunc.log_model`, at their place in MLflow."""
 
 from genai_nb.pyfunc.model import ModelConfig, set_model
+from genai_nb.pyfunc.signature import ModelSignature, infer_signature
 
-__all__ = ["ModelConfig", "set_model"]
+__all__ = ["ModelConfig", "ModelSignature", "infer_signature", "set_model"]

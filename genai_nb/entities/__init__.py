@@ -9,6 +9,7 @@ from genai_nb.entities.assessment import (
     Feedback,
 )
 from genai_nb.entities.document import Document
+from genai_nb.entities.link import Link
 from genai_nb.entities.model import LoggedModel, Metric
 from genai_nb.entities.prompt import Prompt, PromptVersion
 from genai_nb.entities.run import Experiment, Run, RunData, RunInfo, RunStatus, ViewType
@@ -24,6 +25,7 @@ __all__ = [
     "Expectation",
     "Experiment",
     "Feedback",
+    "Link",
     "LiveSpan",
     "LoggedModel",
     "Metric",

@@ -44,6 +44,7 @@ class LoggedModel(presenter.Displayable):
     aliases: list[str] = field(default_factory=list)
     """Each is `<app>@<alias>`."""
     status: str = "READY"
+    status_message: str | None = None
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.label!r}, model_id={self.model_id!r}, params={self.params})"

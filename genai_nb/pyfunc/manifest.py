@@ -30,6 +30,7 @@ class Manifest:
     params: dict[str, str] = field(default_factory=dict)
     model_config: dict[str, Any] | None = None
     input_example: Any = None
+    signature: dict[str, Any] | None = None
     metadata: dict[str, Any] | None = None
     prompts: list[dict[str, Any]] = field(default_factory=list)
     artifacts: dict[str, str] = field(default_factory=dict)

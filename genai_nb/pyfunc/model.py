@@ -43,6 +43,12 @@ class PythonModel:
         """Answer one request. Yours may leave out `context` and `params`, and may be async."""
         raise NotImplementedError(f"{type(self).__name__} needs a predict method.")
 
+    def predict_stream(
+        self, context: PythonModelContext, model_input: Any, params: Mapping[str, Any] | None = None
+    ) -> Iterator[Any]:
+        """Yield the answer in pieces. Without one of your own, the pieces are those that `predict` gives."""
+        raise NotImplementedError(f"{type(self).__name__} has no predict_stream method.")
+
 
 def set_model(model: PythonModel | Callable[..., Any]) -> None:
     """In a script passed to `log_model`, say which function or `PythonModel` is the app."""
@@ -103,15 +109,39 @@ class PyFuncModel:
 
     def predict(self, data: Any, params: Mapping[str, Any] | None = None) -> Any:
         """The app's answer. A function gets a dict as keyword arguments if they fit it, and else as one argument."""
-        args, kwargs = self._arguments(data, params)
-        version = {keys.MODEL_ID: self.packaged_as} if self.packaged_as else None
-        with inside(self.context), settings.context(metadata=version):
+        args, kwargs = self._arguments(self._signature, data, params)
+        with self._running():
             answer = resolve(self._function(*args, **kwargs))
             if not (inspect.isgenerator(answer) or inspect.isasyncgen(answer)):
                 return answer
             # A stream is read here, while the packaged prompts and settings still hold.
             items: list[Any] = list(answer) if inspect.isgenerator(answer) else resolve(_items_of(answer))
         return "".join(items) if all(isinstance(item, str) for item in items) else items
+
+    def predict_stream(self, data: Any, params: Mapping[str, Any] | None = None) -> Iterator[Any]:
+        """The app's answer piece by piece, from its `predict_stream` or a generator. Any other answer is one piece."""
+        app = self.context.app
+        streams = self._is_class and type(app).predict_stream is not PythonModel.predict_stream
+        function = app.predict_stream if streams else self._function
+        args, kwargs = self._arguments(inspect.signature(function), data, params)
+        with self._running():
+            answer = resolve(function(*args, **kwargs))
+        return self._pieces(answer if isinstance(answer, Iterator) or inspect.isasyncgen(answer) else iter([answer]))
+
+    def _pieces(self, stream: Any) -> Iterator[Any]:
+        end = object()
+        while True:
+            with self._running():  # for each piece, as the caller's code between them is not the package's
+                piece = next(stream, end) if isinstance(stream, Iterator) else resolve(_next_of(stream, end))
+            if piece is end:
+                return
+            yield piece
+
+    @contextlib.contextmanager
+    def _running(self) -> Iterator[None]:
+        version = {keys.MODEL_ID: self.packaged_as} if self.packaged_as else None
+        with inside(self.context), settings.context(metadata=version):
+            yield
 
     @property
     def input_names(self) -> list[str]:
@@ -125,11 +155,13 @@ class PyFuncModel:
         """The function or `PythonModel` itself."""
         return self.context.app
 
-    def _arguments(self, data: Any, params: Mapping[str, Any] | None) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        names = list(self._signature.parameters)
+    def _arguments(
+        self, signature: inspect.Signature, data: Any, params: Mapping[str, Any] | None
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        names = list(signature.parameters)
         if params and "params" not in names:
             raise InvalidInput(f"{self.__name__} has no `params` parameter, so it cannot be given {list(params)}.")
-        asked = self._signature.parameters.get("params")
+        asked = signature.parameters.get("params")
         extra = {"params": params} if asked and (params or asked.default is asked.empty) else {}
         if self._is_class:
             takes_context = len([name for name in names if name != "params"]) > 1
@@ -139,9 +171,13 @@ class PyFuncModel:
             ways.insert(0, ((), {**extra, **data} | ({"params": params} if params else {})))
         for args, kwargs in ways:
             with contextlib.suppress(TypeError):
-                self._signature.bind(*args, **kwargs)
+                signature.bind(*args, **kwargs)
                 return args, kwargs
         raise InvalidInput(f"The input does not fit {self.__name__}({', '.join(names)}). Pass a dict with those keys.")
+
+
+async def _next_of(stream: Any, end: object) -> Any:
+    return await anext(stream, end)
 
 
 async def _items_of(stream: Any) -> list[Any]:

@@ -10,7 +10,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import Any, Literal, TypedDict, Unpack
 
 from genai_nb import store
 from genai_nb.entities import LoggedModel, PromptVersion, keys, masking, references
@@ -22,6 +22,7 @@ from genai_nb.pyfunc import bundling, sources
 from genai_nb.pyfunc.loading import folder_of
 from genai_nb.pyfunc.manifest import ARTIFACTS, CODE, PICKLE, Manifest
 from genai_nb.pyfunc.model import PythonModel
+from genai_nb.pyfunc.signature import ModelSignature
 from genai_nb.store import models
 from genai_nb.tracking.models import create_external_model, get_logged_model
 from genai_nb.tracking.runs import active_run
@@ -41,7 +42,9 @@ class Contents(TypedDict, total=False):
     code_paths: Sequence[PathLike] | None
     pip_requirements: Sequence[str] | PathLike | None
     extra_pip_requirements: Sequence[str] | PathLike | None
+    conda_env: Mapping[str, Any] | None
     input_example: Any
+    signature: ModelSignature | Literal[False] | None
     metadata: Mapping[str, Any] | None
 
 
@@ -70,7 +73,9 @@ def log_model(
         code_paths: More files or folders to import from. Your own modules that the app imports are found without it.
         pip_requirements: A list, or a requirements file. By default, the installed versions of what the app imports.
         extra_pip_requirements: Added to those.
+        conda_env: A conda environment as a dict, in place of `pip_requirements`. Only its `pip` list is kept.
         input_example: One request, to show what the app takes.
+        signature: From `models.infer_signature`. It is kept with the package, and is not enforced.
     """
     name = name or artifact_path or registered_model_name or "model"
     app = references.checked_name(registered_model_name or name, "app's name")
@@ -131,6 +136,7 @@ def _package(folder: Path, name: str, app: App, contents: Contents) -> Manifest:
         name, "{}.{}".format(*sys.version_info), model_config=checked_config(contents.get("model_config"))
     )
     manifest.input_example, manifest.metadata = plain(contents.get("input_example")), plain(contents.get("metadata"))
+    manifest.signature = plain(contents.get("signature") or None)
     given = [bundling.find(prompt) for prompt in as_list(contents.get("prompts"))]
     held: list[PromptVersion] = []
     for path in map(Path, as_list(contents.get("code_paths"))):
@@ -157,9 +163,7 @@ def _package(folder: Path, name: str, app: App, contents: Contents) -> Manifest:
         if file.suffix == ".py":
             texts.append(text)
     manifest.prompts = bundling.bundle(given, held, texts)
-    manifest.requirements = _requirements(
-        contents.get("pip_requirements"), contents.get("extra_pip_requirements"), found
-    )
+    manifest.requirements = _requirements(_chosen_requirements(contents), contents.get("extra_pip_requirements"), found)
     return manifest
 
 
@@ -169,6 +173,16 @@ def _pickled(app: Any) -> Any:
     if isinstance(app, type) or not (callable(app) or isinstance(app, PythonModel)):
         raise InvalidInput(f"`python_model` must be a function, an instance of PythonModel or a script, not {app!r}.")
     return Pickled(app)
+
+
+def _chosen_requirements(contents: Contents) -> Any:
+    environment, listed = contents.get("conda_env"), contents.get("pip_requirements")
+    if environment is None:
+        return listed
+    if listed is not None or not isinstance(environment, Mapping):
+        raise InvalidInput("`conda_env` must be a dict (yaml.safe_load reads a file), without `pip_requirements`.")
+    sections = [item for item in environment.get("dependencies") or () if isinstance(item, Mapping)]
+    return [line for section in sections for line in section.get("pip") or ()] or None
 
 
 def _requirements(chosen: Any, extra: Any, found: list[str]) -> list[str]:

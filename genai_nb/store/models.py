@@ -130,10 +130,12 @@ def set_fields(store: Store, model_id: str, kind: str, fields: Mapping[str, str 
         db.execute("UPDATE models SET updated_ms = ? WHERE id = ?", (now_ms(), key))
 
 
-def log_metrics(store: Store, model_id: str, run_id: str, metrics: Mapping[str, float], step: int) -> None:
+def log_metrics(
+    store: Store, model_id: str, run_id: str, metrics: Mapping[str, float], step: int, time_ms: int
+) -> None:
     with store.write() as db:
         owners = (require_key(db, model_id), runs.require_key(db, run_id))
-        insert_many(db, "INSERT INTO model_metrics", [(*owners, *pair, step, now_ms()) for pair in metrics.items()])
+        insert_many(db, "INSERT INTO model_metrics", [(*owners, *pair, step, time_ms) for pair in metrics.items()])
 
 
 def aliases(store: Store) -> dict[str, str]:

@@ -7,8 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from genai_nb import store
-from genai_nb.entities import Run
+from genai_nb.entities import Metric, Run
 from genai_nb.entities.encoding import clean_strings
+from genai_nb.store import metric_history
 from genai_nb.store import runs as stored_runs
 from genai_nb.tracing import traces
 from genai_nb.tracking import experiments, runs, search
@@ -53,15 +54,21 @@ class MlflowClient:
     def set_terminated(self, run_id: str, status: str = "FINISHED") -> None:
         stored_runs.set_status(self.store, run_id, runs.checked_status(status))
 
-    def log_param(self, run_id: str, key: str, value: Any) -> None:
+    def log_param(self, run_id: str, key: str, value: Any, synchronous: bool | None = None) -> None:
         with store.using(self.store):
             runs.log_params({key: value}, run_id=run_id)
 
-    def log_metric(self, run_id: str, key: str, value: float, step: int | None = None) -> None:
+    def log_metric(
+        self, run_id: str, key: str, value: float, timestamp: int | None = None, step: int | None = None, **options: Any
+    ) -> None:
         with store.using(self.store):
-            runs.log_metric(key, value, step, run_id=run_id)
+            runs.log_metric(key, value, step, timestamp=timestamp, run_id=run_id, **options)
 
-    def set_tag(self, run_id: str, key: str, value: Any) -> None:
+    def get_metric_history(self, run_id: str, key: str) -> list[Metric]:
+        """Every value that `log_metric` gave this key, oldest first."""
+        return metric_history.read(self.store, run_id, key)
+
+    def set_tag(self, run_id: str, key: str, value: Any, synchronous: bool | None = None) -> None:
         stored_runs.set_tags(self.store, run_id, clean_strings({key: value}))
 
     def delete_tag(self, run_id: str, key: str) -> None:

@@ -3,21 +3,31 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
-from genai_nb.entities import LiveSpan, SpanType, TraceState
+from genai_nb.entities import Link, LiveSpan, SpanType, TraceState
 from genai_nb.entities.encoding import clean_strings, clean_text
+from genai_nb.entities.trace_location import MlflowExperimentLocation
 from genai_nb.exceptions import InvalidInput
 from genai_nb.tracing import recording
 from genai_nb.tracing.decorator import Current
+from genai_nb.tracing.options import experiment_of, send_to, span_attributes
 from genai_nb.tracing.recording import RecordedSpan, current_span, open_span, open_under, unrecorded, warn_once
 from genai_nb.tracing.settings import is_enabled, trace_metadata
 
 
 @contextlib.contextmanager
 def start_span(
-    name: str = "span", span_type: str = SpanType.UNKNOWN, attributes: Mapping[str, Any] | None = None
+    name: str = "span",
+    span_type: str = SpanType.UNKNOWN,
+    attributes: Mapping[str, Any] | None = None,
+    trace_destination: MlflowExperimentLocation | None = None,
+    log_level: int | str | None = None,
+    *,
+    links: Sequence[Link] | None = None,
+    description: str | None = None,
 ) -> Iterator[LiveSpan]:
     """Record a block as a span, under the current one or as a new trace.
 
@@ -25,7 +35,12 @@ def start_span(
         span.set_inputs({"query": query})
         span.set_outputs(best)
     """
+    attributes, experiment_id = (
+        span_attributes(attributes, description, log_level, links),
+        experiment_of(trace_destination),
+    )
     with Current(open_span(clean_text(name), str(span_type))) as span:
+        send_to(span, experiment_id)
         if attributes:
             span.set_attributes(attributes)
         yield span
@@ -39,14 +54,26 @@ def start_span_no_context(
     attributes: Mapping[str, Any] | None = None,
     tags: Mapping[str, Any] | None = None,
     metadata: Mapping[str, Any] | None = None,
+    experiment_id: str | None = None,
+    start_time_ns: int | None = None,
+    log_level: int | str | None = None,
+    links: Sequence[Link] | None = None,
+    description: str | None = None,
 ) -> LiveSpan:
     """Open a span that does not become the current one: a new trace, or a child of `parent_span`. Call its `end()`."""
     name, span_type = clean_text(name), str(span_type)
+    attributes = span_attributes(attributes, description, log_level, links)
+    if start_time_ns is not None and not (isinstance(start_time_ns, Integral) and 0 <= start_time_ns < 2**63):
+        raise InvalidInput(f"`start_time_ns` must be whole nanoseconds, as from time.time_ns(), not {start_time_ns!r}.")
     span = open_under(parent_span, name, span_type) if is_enabled() else unrecorded(name, span_type)
     if inputs is not None:
         span.set_inputs(inputs)
-    span.set_attributes(attributes or {})
+    span.set_attributes(attributes)
+    send_to(span, experiment_id)
+    span.start_time_ns = span.start_time_ns if start_time_ns is None else int(start_time_ns)
     if isinstance(span, RecordedSpan):
+        if span.parent_id is None:
+            span.recording.info.request_time = span.start_time_ns // 1_000_000
         span.recording.info.tags.update(clean_strings(tags or {}))
         span.recording.info.trace_metadata.update(clean_strings(metadata or {}))
     return span

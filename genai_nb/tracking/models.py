@@ -20,10 +20,12 @@ from genai_nb.tracking.search import as_list, checked_limit, wants_frame
 SCHEME = "models"
 ACTIVE = "active_model"
 """The key of the active version's id in a store's `memo`."""
+_LAST = "last_model"
 _WHICH = "search_logged_models() lists those that exist."
 _COLUMNS = (
     *("model_id", "name", "app", "version", "aliases", "experiment_id", "params", "tags", "metrics", "model_type"),
-    *("source_run_id", "status", "creation_timestamp", "last_updated_timestamp", "artifact_location"),
+    *("source_run_id", "status", "status_message", "creation_timestamp", "last_updated_timestamp"),
+    "artifact_location",
 )
 
 
@@ -90,7 +92,14 @@ def create_external_model(
     model.model_type = model_type and clean_text(model_type)
     model.params, model.tags = clean_strings(params or {}), clean_strings(tags or {})
     models.create(store.current(), model)
+    store.current().memo[_LAST] = model.model_id
     return models.get(store.current(), model.model_id)
+
+
+def last_logged_model() -> LoggedModel | None:
+    """The version that this process last made with `create_external_model`, `log_model` or a new name, or None."""
+    model_id = store.current().memo.get(_LAST)
+    return get_logged_model(model_id) if model_id else None
 
 
 def get_logged_model(model_id: str | LoggedModel) -> LoggedModel:

@@ -15,12 +15,14 @@ from typing import Any, Self
 from genai_nb import store
 from genai_nb.entities import Run, RunData, RunInfo, RunStatus, keys
 from genai_nb.entities.encoding import clean_strings, clean_text
+from genai_nb.entities.ids import now_ms
 from genai_nb.exceptions import InvalidInput, StoreError
 from genai_nb.runtime.threads import carried, follow_into_threads
-from genai_nb.store import Store, models, runs
+from genai_nb.store import Store, metric_history, models, runs
 from genai_nb.tracking.experiments import active_experiment_id, get_experiment
 from genai_nb.tracking.models import ACTIVE, look_up, saved
 
+_LAST = "last_run"
 _ADJECTIVES = "amber brave brisk calm clear deft eager fair keen lucid merry nimble quiet sunny swift witty".split()  # noqa: SIM905
 _ANIMALS = "crane finch fox hare heron ibis koi lark lynx moth newt otter owl panda seal wren".split()  # noqa: SIM905
 
@@ -85,8 +87,11 @@ def start_run(
     parent_run_id: str | None = None,
     tags: Mapping[str, Any] | None = None,
     description: str | None = None,
+    log_system_metrics: bool | None = None,
 ) -> ActiveRun:
     """Start a run, or reopen the one with `run_id`. Use it in a `with` block, or call `end_run()`."""
+    if log_system_metrics:
+        raise InvalidInput("genai_nb records no system metrics. Leave out `log_system_metrics`.")
     if _started.runs and not nested:
         raise InvalidInput(f"The run {_started.runs[-1].run_id} is still active. Call end_run(), or pass nested=True.")
     parent = parent_run_id or (outer.run_id if nested and (outer := active_run()) else None)
@@ -107,6 +112,7 @@ def create_run(experiment_id: str | None, name: str | None, tags: Mapping[str, s
     """A new run that is not made the active one."""
     experiment = active_experiment_id() if experiment_id is None else get_experiment(experiment_id).experiment_id
     run_id = runs.create(store.current(), experiment, clean_text(name) if name else _random_name(), tags)
+    store.current().memo[_LAST] = run_id
     return ActiveRun(store.current(), run_id, experiment)
 
 
@@ -115,7 +121,7 @@ def end_run(status: str = "FINISHED") -> None:
     status = checked_status(status)
     if _started.runs:
         run = _started.runs.pop()
-        run.ended = True
+        run.ended, run.store.memo[_LAST] = True, run.run_id
         if not (run.successor and run.successor(status)):
             runs.set_status(run.store, run.run_id, status)
 
@@ -133,31 +139,53 @@ def _end_open_runs() -> None:
             end_run()
 
 
+def last_active_run() -> Run | None:
+    """The active run, or else the last one that this process started in the current store, `evaluate`'s included."""
+    run = active_run()
+    run_id = run.run_id if run else store.current().memo.get(_LAST)
+    return runs.get(run.store if run else store.current(), run_id) if run_id else None
+
+
 def get_run(run_id: str) -> Run:
     """A run with its metrics, parameters and tags."""
     return runs.get(store.current(), run_id)
 
 
-def log_param(key: str, value: Any) -> Any:
+def log_param(key: str, value: Any, synchronous: bool | None = None) -> Any:
     """Record a setting of the active run, as a string. It cannot be changed afterwards."""
     log_params({key: value})
     return value
 
 
-def log_params(params: Mapping[str, Any], run_id: str | None = None) -> None:
+def log_params(params: Mapping[str, Any], synchronous: bool | None = None, run_id: str | None = None) -> None:
     """Record several settings at once."""
     runs.log_params(*_target(run_id), clean_strings(params))
 
 
 def log_metric(
-    key: str, value: float, step: int | None = None, run_id: str | None = None, model_id: str | None = None
+    key: str,
+    value: float,
+    step: int | None = None,
+    synchronous: bool | None = None,
+    timestamp: int | None = None,
+    run_id: str | None = None,
+    model_id: str | None = None,
 ) -> None:
-    """Record a number on the active run, and on an app version: that of `model_id`, or else the active one."""
-    log_metrics({key: value}, step, run_id, model_id)
+    """Record a number on the active run, and on an app version: that of `model_id`, or else the active one.
+
+    The run shows the value at the highest `step`, and of those the latest by `timestamp`, which is in milliseconds.
+    Here and in the other logging functions `synchronous` changes nothing, since every write is.
+    """
+    log_metrics({key: value}, step, run_id=run_id, timestamp=timestamp, model_id=model_id)
 
 
 def log_metrics(
-    metrics: Mapping[str, float], step: int | None = None, run_id: str | None = None, model_id: str | None = None
+    metrics: Mapping[str, float],
+    step: int | None = None,
+    synchronous: bool | None = None,
+    run_id: str | None = None,
+    timestamp: int | None = None,
+    model_id: str | None = None,
 ) -> None:
     """Record several numbers at once."""
     numbers = {}
@@ -168,17 +196,18 @@ def log_metrics(
             raise InvalidInput(f"The metric {key!r} must be a number, not {value!r}. Use set_tag for text.") from None
     version = None if model_id is None else look_up(model_id)
     target, run_id = _target(run_id)
-    runs.log_metrics(target, run_id, numbers, int(step or 0))
+    when = int(step or 0), now_ms() if timestamp is None else int(timestamp)
+    metric_history.log(target, run_id, numbers, *when)
     if linked := saved(version).model_id if version else target.memo.get(ACTIVE):
-        models.log_metrics(target, linked, run_id, numbers, int(step or 0))
+        models.log_metrics(target, linked, run_id, numbers, *when)
 
 
-def set_tag(key: str, value: Any) -> None:
+def set_tag(key: str, value: Any, synchronous: bool | None = None) -> None:
     """Tag the active run. The value becomes a string."""
     set_tags({key: value})
 
 
-def set_tags(tags: Mapping[str, Any]) -> None:
+def set_tags(tags: Mapping[str, Any], synchronous: bool | None = None) -> None:
     """Set several tags at once."""
     runs.set_tags(*_target(None), clean_strings(tags))
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from genai_nb.entities.ids import now_ms
 from genai_nb.exceptions import InvalidInput
 from genai_nb.genai.comparison import wording
 from genai_nb.genai.comparison.comparison import Comparison, Run
@@ -17,7 +18,7 @@ from genai_nb.genai.comparison.matchup import Matchup
 from genai_nb.genai.comparison.pairing import Side
 from genai_nb.genai.comparison.scores import PairedScore
 from genai_nb.stats import paired
-from genai_nb.store import pages, runs
+from genai_nb.store import metric_history, pages
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -122,7 +123,7 @@ def compare_evaluations(
         matchup.pairing.more_app_errors,
     )
     if log_results:
-        runs.log_metrics(matchup.candidate.store, result.candidate_run_id, _metrics(result), 0)
+        metric_history.log(matchup.candidate.store, result.candidate_run_id, _metrics(result), 0, now_ms())
     return result
 
 

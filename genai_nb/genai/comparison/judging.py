@@ -18,7 +18,6 @@ from genai_nb.genai.evaluation import resuming
 from genai_nb.genai.evaluation.engine import Engine, Settings
 from genai_nb.genai.evaluation.job import EvaluationJob, Plan
 from genai_nb.genai.evaluation.planning import run_settings
-from genai_nb.genai.evaluation.stored import ROWS_AT_ONCE
 from genai_nb.genai.evaluation.workers import Task
 from genai_nb.genai.judges.base import Judge
 from genai_nb.genai.judges.functions import rule_list
@@ -26,6 +25,7 @@ from genai_nb.genai.judges.pairwise import prefer
 from genai_nb.genai.judges.text import as_text, listed
 from genai_nb.llm.scope import CallScope, Spend, current_scope
 from genai_nb.store import pairs, preferences, using
+from genai_nb.store.evaluations import ROWS_AT_ONCE
 from genai_nb.store.preferences import ChoiceWrite
 from genai_nb.tracking.runs import ActiveRun
 
@@ -110,7 +110,7 @@ class _PairEngine(Engine):
     def ask(self, *texts: str | None) -> dict[str, Any]:
         """The judge's choice, given the JSON of a request and two outputs. A failure is a reply like any other."""
         scope = CallScope(self.settings.cache, 0, self.stopped, self.settings.budget)
-        context = self._scorer_context.copy()
+        context = self.scorer_context.copy()
         context.run(current_scope.set, scope)
         request, first, second = (loads(text or "null") for text in texts)
         try:

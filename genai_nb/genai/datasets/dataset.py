@@ -41,6 +41,8 @@ class EvaluationDataset(presenter.Displayable):
     version, unless it was opened at one with `get_dataset(version=...)`; then it is read-only.
     """
 
+    source_type = "mlflow_evaluation_dataset"
+
     def __init__(self, store: Store, dataset_id: str, version: int | None = None) -> None:
         self.store, self.dataset_id, self._pinned = store, dataset_id, version
 
@@ -247,6 +249,17 @@ class EvaluationDataset(presenter.Displayable):
         authors = ("created_by", "last_updated_by")
         about = {name: getattr(self, name) for name in (*names, "created_time", "last_update_time", *authors)}
         return about | {"records": [asdict(record) for record in self.records]}
+
+    def to_json(self) -> str:
+        """`to_dict` as JSON text."""
+        return dumps(self.to_dict())
+
+    @staticmethod
+    def from_dict(data: Mapping[str, Any]) -> EvaluationDataset:
+        """The dataset that `to_dict` described, at that version. One from another store is copied into this one."""
+        from genai_nb.genai.datasets.copies import from_dict
+
+        return from_dict(data)
 
     def export(self, path: str | os.PathLike[str]) -> Path:
         """Write the records to a .csv, .tsv, .json, .jsonl or .xlsx file, which reads back unchanged."""

@@ -1,0 +1,50 @@
+"""The rarer options that every way of opening a span shares."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from genai_nb import store
+from genai_nb.entities import Link, LiveSpan, keys, link
+from genai_nb.entities.assessment import without_none
+from genai_nb.entities.trace_location import MlflowExperimentLocation
+from genai_nb.exceptions import InvalidInput, MlflowException
+from genai_nb.tracing.recording import RecordedSpan, warn_once
+from genai_nb.tracking.experiments import get_experiment
+
+
+def span_attributes(
+    attributes: Mapping[str, Any] | None,
+    description: str | None,
+    log_level: int | str | None,
+    links: Sequence[Link] | None,
+) -> dict[str, Any]:
+    if not all(isinstance(item, Link) for item in links or ()):
+        raise InvalidInput(f"`links` must be a list of Link(trace_id, span_id), not {links!r}.")
+    level = logging.getLevelNamesMapping().get(str(log_level).upper(), log_level)
+    own = {keys.SPAN_DESCRIPTION: description, keys.SPAN_LOG_LEVEL: level}
+    return without_none(own | {link.ATTRIBUTE: link.as_attribute(links or ()) or None}) | dict(attributes or {})
+
+
+def experiment_of(destination: MlflowExperimentLocation | None) -> str | None:
+    if destination is not None and not isinstance(destination, MlflowExperimentLocation):
+        cure = "Give MlflowExperimentLocation(experiment_id), or leave it out and call set_experiment."
+        raise InvalidInput(f"`trace_destination` cannot be {destination!r}. {cure}")
+    return None if destination is None else str(destination.experiment_id)
+
+
+def send_to(span: LiveSpan, experiment_id: str | None) -> None:
+    """File the trace that starts at this span under another experiment. A wrong id must not break the app."""
+    if experiment_id is None or not isinstance(span, RecordedSpan) or span.parent_id is not None:
+        return
+    recording = span.recording
+    key = ("destination", experiment_id)
+    try:
+        if key not in recording.store.memo:
+            with store.using(recording.store):
+                recording.store.memo[key] = get_experiment(experiment_id).experiment_id
+        recording.info.experiment_id = recording.store.memo[key]
+    except MlflowException as error:
+        warn_once(f"Traces go to the active experiment instead. {error}")
