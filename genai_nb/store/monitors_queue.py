@@ -17,7 +17,7 @@ from genai_nb.entities.ids import now_ms
 from genai_nb.entities.monitoring import Monitor
 from genai_nb.store import trace_search
 from genai_nb.store.database import Store
-from genai_nb.store.monitors import PRODUCTION
+from genai_nb.store.monitors import PRODUCTION, select
 from genai_nb.store.sql import IN_LIST, scalar
 
 SIFTED_AT_ONCE = 5000
@@ -137,7 +137,7 @@ def sift(store: Store, monitor: Monitor, in_sample: Callable[[str], bool]) -> bo
     pairs = "SELECT json_extract(value, '$[0]') AS a, json_extract(value, '$[1]') AS b FROM json_each(?2)"
     unchanged = f"(trace, +changes) IN ({pairs}) AND +monitor = ?1 AND +sampled = 0"
     with store.write() as db:
-        if scalar(db, "SELECT 1 FROM monitors WHERE id = ? AND sample_rate IS ? AND filter IS ?", *_sifted_by(monitor)):
+        if _is_current(db, monitor):
             for delay, group in by_delay.items():
                 if delay is None:
                     db.execute(f"DELETE FROM monitor_queue WHERE {unchanged}", (monitor.key, dumps(group)))
@@ -177,6 +177,8 @@ def finished_turns(store: Store, monitor: Monitor, waiting: Waiting) -> list[str
     if quiet_at <= now and waiting.key in finished:
         return list(finished.values())
     with store.write() as db:
+        if not _is_current(db, monitor):
+            return []
         if waiting.key in finished:
             sql = f"UPDATE monitor_queue SET due_ms = max(due_ms, ?) WHERE trace {IN_LIST} AND +monitor = ?"
             db.execute(sql, (quiet_at, dumps(list(finished)), monitor.key))
@@ -192,8 +194,14 @@ def has_work(store: Store, monitor: int, since_ms: int) -> bool:
         return bool(scalar(db, sql, monitor, 0, since_ms) or scalar(db, sql, monitor, 1, since_ms + LATE_SPANS_MS))
 
 
-def _sifted_by(monitor: Monitor) -> tuple[object, ...]:
-    return monitor.key, monitor.sample_rate, monitor.filter_string
+def choice(monitor: Monitor) -> tuple[object, ...]:
+    """The settings that decide which traces are scored, and when."""
+    return monitor.key, monitor.sample_rate, monitor.filter_string, monitor.delay_ms, monitor.latest.per_session
+
+
+def _is_current(db: sqlite3.Connection, monitor: Monitor) -> bool:
+    """A process hears of new settings a moment late, and must not edit the queue by the old ones."""
+    return choice(monitor) in map(choice, select(db, monitor.experiment_id, monitor.name))
 
 
 def _delay_ms(monitor: Monitor, received: bool) -> int:

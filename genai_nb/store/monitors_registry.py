@@ -54,7 +54,7 @@ def configure(
         new = _require(db, experiment_id, name)
         if not new.sample_rate:
             db.execute("DELETE FROM monitor_queue WHERE monitor = ?", [new.key])
-        elif _choice(new) != _choice(old):
+        elif monitors_queue.choice(new) != monitors_queue.choice(old):
             monitors_queue.sift_again(db, new.key)
         if new.sample_rate and backfill_from_ms is not None:
             monitors_queue.backfill(db, new.key, backfill_from_ms)
@@ -79,10 +79,6 @@ def delete(store: Store, experiment_id: str, name: str, version: int | None) -> 
 
 def no_version(name: str, version: object) -> NotFound:
     return NotFound(f"The scorer {name!r} has no version {version!r}. list_scorer_versions(name={name!r}) lists them.")
-
-
-def _choice(monitor: Monitor) -> tuple[object, ...]:
-    return monitor.sample_rate, monitor.filter_string, monitor.delay_ms
 
 
 def _require(db: sqlite3.Connection, experiment_id: str, name: str) -> Monitor:

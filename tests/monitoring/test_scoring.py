@@ -128,7 +128,7 @@ def test_evaluations_and_scorers_own_calls_are_not_traffic():
     assert len(gn.search_traces()) == 3
 
 
-def test_a_pruned_traces_key_may_go_to_another(fresh_store):
+def test_a_pruned_traces_key_may_go_to_another():
     called, go_on = threading.Event(), threading.Event()
 
     @gn.scorer
@@ -137,16 +137,13 @@ def test_a_pruned_traces_key_may_go_to_another(fresh_store):
         go_on.wait(60)
         return outputs
 
-    def prune():
-        with fresh_store.write() as db:
-            for table in ("assessments", "spans", "trace_fields", "traces"):
-                db.execute(f"DELETE FROM {table}")
-
     started = echo.start(sampling_config=ALL)
     send("pruned while it is scored")
     called.wait(60)
     for output in ("second", "third"):
-        prune()
+        time.sleep(0.002)
+        gn.prune_traces(datetime.now())
+        assert len(gn.search_traces()) == 0
         [new] = send(output)
         go_on.set()
         started.wait(60)
@@ -163,6 +160,15 @@ def test_of_two_results_for_one_trace_the_second_is_void(fresh_store):
         monitors_results.save(fresh_store, monitor, [result], [(1, 0.5)])
     found = progress("polite")
     assert (found.errors, found.scored, found.calls, found.cost) == (1, 0, 2, 1.0)
+
+
+def test_a_process_that_has_not_heard_of_new_settings_leaves_the_queue_alone(fresh_store):
+    registered = start_elsewhere(polite)
+    send("hello")
+    stale = progress("polite")
+    registered.update(delay="1h")
+    monitors_queue.sift(fresh_store, stale, lambda _: False)
+    assert progress("polite").backlog == 1
 
 
 def test_a_skipped_trace_is_scored_once_it_has_the_expectation():
