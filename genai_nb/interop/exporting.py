@@ -16,6 +16,7 @@ from genai_nb.exceptions import InvalidInput
 from genai_nb.interop import otlp
 from genai_nb.interop.choosing import chosen
 from genai_nb.interop.drafts import replacing
+from genai_nb.store.mlflow_file import is_sqlite
 
 _FORMS: dict[str, Callable[[Trace], dict[str, Any]]] = {
     "mlflow": Trace.to_dict,
@@ -40,8 +41,8 @@ def export_traces(traces: Any, path: str | os.PathLike[str], format: Literal["ml
     if not isinstance(path, str | os.PathLike):
         raise InvalidInput(f"`path` must name a file, not be a {type(path).__name__}. It comes after the traces.")
     path = Path(path).expanduser()
-    if path.resolve() == stores.current().path:
-        raise InvalidInput(f"{path} is the store itself. Name another file, such as traces.jsonl.")
+    if path.resolve() == stores.current().path or is_sqlite(path):
+        raise InvalidInput(f"{path} is a database, which an export would replace. Name a file such as traces.jsonl.")
     documents, name = map(_FORMS[format], chosen(traces)), path.name.lower()
     with replacing(path) as draft, contextlib.ExitStack() as stack:
         file: Any = draft

@@ -44,7 +44,10 @@ def import_traces(path: str | os.PathLike[str], *, on_error: Literal["raise", "s
     """
     check_on_error(on_error)
     store, report = stores.current(), ImportReport(str(path))
-    with _opened(Path(path).expanduser()) as file:
+    path = Path(path).expanduser()
+    if path.resolve() == store.path:  # to open and close it would drop this process's locks on it
+        raise InvalidInput(f"{path} is the store in use. Name a file of traces, such as one from export_traces.")
+    with _opened(path) as file:
         batches = Batches(store, report, active_experiment_id())
         try:
             _read(file, batches, report)

@@ -434,7 +434,7 @@ def test_export_takes_traces_in_every_form():
         (lambda good: good, "t.jsonl", "csv", InvalidInput, "'mlflow' or 'otlp'"),
         (lambda good: good, "missing/t.jsonl", "mlflow", InvalidInput, "No such file"),
         (lambda good: good, ".", "mlflow", InvalidInput, "folder"),
-        (lambda good: good, ".genai_nb/store.db", "mlflow", InvalidInput, "the store itself"),
+        (lambda good: good, ".genai_nb/store.db", "mlflow", InvalidInput, "is a database"),
     ],
 )
 def test_an_export_that_fails_leaves_everything_as_it_was(given, path, form, error, cause):
@@ -443,6 +443,18 @@ def test_an_export_that_fails_leaves_everything_as_it_was(given, path, form, err
     with pytest.raises(error, match=cause):
         gn.export_traces(given(good), path, form)
     assert sorted(map(str, Path().iterdir())) == [".genai_nb", "t.jsonl"] and Path("t.jsonl").read_text() == "earlier"
+
+
+def test_a_database_is_neither_replaced_by_an_export_nor_read_as_a_file_of_traces():
+    record()
+    first = store.current().path
+    with pytest.raises(InvalidInput, match="the store in use"):
+        gn.import_traces(first)
+    use_another_store()
+    before = first.read_bytes()
+    with pytest.raises(InvalidInput, match="is a database"):
+        gn.export_traces([], first)
+    assert first.read_bytes() == before
 
 
 def test_the_commands():

@@ -10,6 +10,8 @@ from genai_nb import store
 from genai_nb.entities import AssessmentSource
 from genai_nb.entities.ids import now_ms
 from genai_nb.exceptions import InvalidInput, NotFound
+from genai_nb.genai.monitoring import service
+from genai_nb.genai.scorers import ScorerSamplingConfig
 from genai_nb.store import evaluations, pruning
 from tests import processes
 from tests.transfer.samples import LONG_AGO, every_row, every_trace, record
@@ -83,6 +85,23 @@ def test_no_key_is_used_twice_even_after_everything_is_pruned():
     report = gn.prune_traces("0h", vacuum=True)
     assert (report.removed, report.kept) == (2, {"last": 1})
     assert key(record()) == highest + 1
+
+
+def test_a_monitor_lets_go_of_pruned_traces_and_scores_the_next(fresh_store):
+    started = ok.register().start(sampling_config=ScorerSamplingConfig(sample_rate=1))
+    try:
+        for _ in range(3):
+            record()
+        then = now_ms()
+        assert started.wait(60).scored == 3
+        processes.wait_until(lambda: now_ms() > then)
+        assert gn.prune_traces("0h").removed == 2
+        assert len(every_row()["monitor_results"]) == 1
+        following = record()
+        started.wait(60)
+        assert [item.value for item in gn.get_trace(following).info.assessments] == [True]
+    finally:
+        service.of(fresh_store).close(0)
 
 
 def test_a_trace_that_is_labelled_after_it_was_picked_stays(monkeypatch):
