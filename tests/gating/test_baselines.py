@@ -86,6 +86,12 @@ def test_a_label_in_the_file_holds_where_the_output_is_the_same():
     assert gn.gate(run("v3", [False, False], texts=["same", "new"]), FILE).comparison.deltas[0].regressed == 1
 
 
+def test_the_file_outranks_edits_to_an_earlier_copy():
+    gn.save_baseline(run("v1", [True, True]), FILE)
+    label(gn.load_baseline(FILE), 1, False)
+    assert gn.gate(run("v2", [True, False]), FILE).exit_code == 1
+
+
 def test_a_dataset_pairs_in_a_store_where_its_records_have_other_ids():
     def evaluate():
         dataset = gn.create_dataset("d").merge_records([{"inputs": {"q": q}} for q in "ab"])

@@ -1,4 +1,5 @@
 import math
+import threading
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -67,6 +68,15 @@ def test_runs_with_nothing_in_common_or_no_scorers_are_broken():
     assert gn.gate(run("v3", [T], scorers=[])).exit_code == 2
     with pytest.raises(InvalidInput, match="its own baseline"):
         gn.gate(baseline, "v1")
+
+
+def test_a_run_with_no_finished_row_has_its_reports():
+    release = threading.Event()
+    job = gn.start_evaluation([{"inputs": {"q": 1}}], [grade], lambda q: release.wait())
+    job.cancel()
+    report = gn.gate(job.result())
+    release.set()
+    assert report.exit_code == 2 and all("0 of 1 rows" in form for form in (report.to_html(), report.to_markdown()))
 
 
 def test_a_name_means_the_last_sound_run_of_the_candidates_experiment():

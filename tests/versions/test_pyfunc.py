@@ -167,7 +167,7 @@ def test_hidden_files_stay_out_and_a_likely_secret_is_pointed_out(project, caplo
         ({"python_model": cell("f = lambda x: K", K={"headers": [KEY]})["f"]}, "holds a credential"),
         ({"python_model": cell("f = lambda x: K", K=KEY.encode())["f"]}, "holds a credential"),
         ({"python_model": cell("f = lambda x: K", K=["\ud800", PEM])["f"]}, "holds a credential"),
-        ({"python_model": len, "conda_env": {}}, "Unknown argument 'conda_env'"),
+        ({"python_model": len, "env_manager": "uv"}, "Unknown argument 'env_manager'"),
     ],
 )
 def test_a_refused_package_leaves_nothing(options, cause, fresh_store):

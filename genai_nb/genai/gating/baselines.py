@@ -8,7 +8,7 @@ import os
 from pathlib import Path
 
 from genai_nb import store as stores
-from genai_nb.entities.encoding import clean_text
+from genai_nb.entities.encoding import clean_text, encode
 from genai_nb.entities.ids import new_id
 from genai_nb.exceptions import InvalidInput, NotFound
 from genai_nb.genai.comparison.differences import FROM_FILE
@@ -69,15 +69,21 @@ def load_baseline(path: str | os.PathLike[str]) -> EvaluationResult:
     """
     source, store, experiment_id = Path(path).expanduser(), stores.current(), active_experiment_id()
     found, name = document.read(source), clean_text(source.name)
-    digest = hashlib.sha256(os.fsencode(source.resolve()) + found.to_bytes()).hexdigest()
+    content = os.fsencode(source.resolve()) + found.to_bytes()
+
+    def digest(run: EvaluationResult) -> str:
+        """It covers the scores as they are now, so that a copy which was labelled or rescored is not the file."""
+        return hashlib.sha256(content + encode(run.scores)).hexdigest()
+
     for run_id in named_runs.evaluations(store, name, experiment_id):
-        if (earlier := EvaluationResult(store, run_id)).evaluation.details.get(FROM_FILE) == digest:
+        earlier = EvaluationResult(store, run_id)
+        if earlier.evaluation.details.get(FROM_FILE) == digest(earlier):
             return earlier
     result = conversion.to_run(found, store, experiment_id, name)
     if defect := first_defect(result):
         runs.set_deleted(store, result.run_id, True)
         raise InvalidInput(f"{source} cannot be a baseline. {defect}")
-    evaluations.update_details(store, result.evaluation.key, {FROM_FILE: digest})
+    evaluations.update_details(store, result.evaluation.key, {FROM_FILE: digest(result)})
     return result
 
 
