@@ -19,6 +19,7 @@ class AssessmentSourceType(StrEnum):
     HUMAN = "HUMAN"
     LLM_JUDGE = "LLM_JUDGE"
     CODE = "CODE"
+    AI_JUDGE = "LLM_JUDGE"
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +36,13 @@ class AssessmentSource:
         object.__setattr__(self, "source_type", kind)
         object.__setattr__(self, "source_id", clean_name(self.source_id))
 
+    def to_dictionary(self) -> dict[str, str]:
+        return {"source_type": self.source_type, "source_id": self.source_id}
+
+    @classmethod
+    def from_dictionary(cls, data: Mapping[str, str]) -> AssessmentSource:
+        return cls(**data)
+
     @classmethod
     def current_user(cls) -> AssessmentSource:
         """The person logged in to this machine."""
@@ -50,6 +58,9 @@ class AssessmentError:
     error_code: str
     error_message: str | None = None
     stack_trace: str | None = None
+
+    def to_dictionary(self) -> dict[str, str | None]:
+        return asdict(self)
 
     @classmethod
     def from_exception(cls, error: BaseException) -> AssessmentError:
@@ -118,6 +129,8 @@ class Assessment:
         # MLflow reads `value` through protobuf, which turns every integer into a float.
         if not (self.value is None or isinstance(self.value, bool | float | str)):
             body["serialized_value"] = {"serialization_format": "JSON_FORMAT", "value": dumps(self.value)}
+            if self.kind == "expectation" and isinstance(self.value, list | dict):
+                del body["value"]
         if self.error:
             body["error"] = without_none(asdict(self.error))
         fields = {
@@ -125,7 +138,7 @@ class Assessment:
             "assessment_name": self.name,
             "trace_id": self.trace_id,
             "span_id": self.span_id,
-            "source": {"source_type": self.source.source_type, "source_id": self.source.source_id},
+            "source": self.source.to_dictionary(),
             "create_time": to_iso(self.create_time_ms),
             "last_update_time": to_iso(self.last_update_time_ms),
             self.kind: body,
