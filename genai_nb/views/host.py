@@ -14,7 +14,7 @@ from genai_nb.exceptions import InvalidInput, MlflowException
 from genai_nb.views import templating
 from genai_nb.views.base import Outcome, View
 
-_log = logging.getLogger(__name__)
+_log = logging.getLogger("genai_nb")
 _REMEMBERED = 200
 
 

@@ -205,7 +205,9 @@ class RunTable(Table):
 
     @action
     def only_slice(self, label: str) -> None:
-        rows = next(one.rows for one in self.slices if one.label == label)
+        rows = next((one.rows for one in self.slices if one.label == label), None)
+        if rows is None:
+            raise InvalidInput("That slice no longer has any rows.")
         self.toggle_filter("slice", self.slice_label(label), pages.at(_slices().positions(rows, self.repeats).tolist()))
 
     @action

@@ -164,7 +164,8 @@ def test_the_web_app_has_the_tab_and_follows_the_store(visit, fresh_store):  # n
 
 def test_a_widget_that_carries_only_some_styles_looks_as_it_would_with_all(nb):
     differences = """(root, css) => {
-      const look = (one) => [...one.computedStyleMap()].map(([name, value]) => `${name}:${value}`).join();
+      const names = [...new Set(css.match(/(?<=[{; ])[a-z][a-z-]+(?=:)/g))];
+      const look = (one) => names.map(CSSStyleDeclaration.prototype.getPropertyValue, getComputedStyle(one)).join();
       const all = [root, ...root.querySelectorAll("*")], before = all.map(look);
       const style = root.parentElement.appendChild(Object.assign(document.createElement("style"), {textContent: css}));
       const changed = all.filter((one, index) => look(one) !== before[index]);

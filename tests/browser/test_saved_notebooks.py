@@ -107,7 +107,7 @@ def test_nbconvert_is_readable_offline_with_and_without_widget_state(browser, tm
     path = tmp_path / "report.ipynb"
     write_notebook(path, [f"import sys; sys.path.append({str(request.config.rootpath)!r})\n{SAMPLES}", "support_run()"])
     document = NotebookClient(nbformat.read(path, as_version=4)).execute()
-    assert len(nbformat.writes(document).encode()) < 100_000
+    assert len(nbformat.writes(document).encode()) < 70_000
     assert "57.1%" in document.cells[1].outputs[0].data["text/plain"]
 
     page = new_page(browser, tmp_path.as_uri(), outside=[])  # nbconvert's own template asks a CDN, and is refused
