@@ -128,7 +128,16 @@ def test_evaluations_and_scorers_own_calls_are_not_traffic():
     assert len(gn.search_traces()) == 3
 
 
-def test_a_pruned_traces_key_may_go_to_another():
+def test_pruned_traces_leave_the_backlog():
+    registered = start_elsewhere(polite)
+    send("a", "b", age_ms=3 * DAY_MS)
+    kept = send("c")
+    assert registered.update(backfill=True).progress().backlog == 3
+    gn.prune_traces("1d")
+    assert (registered.progress().backlog, registered.wait(60).scored, list(scores("polite"))) == (1, 1, kept)
+
+
+def test_a_deleted_traces_key_may_go_to_another(fresh_store):
     called, go_on = threading.Event(), threading.Event()
 
     @gn.scorer
@@ -141,9 +150,9 @@ def test_a_pruned_traces_key_may_go_to_another():
     send("pruned while it is scored")
     called.wait(60)
     for output in ("second", "third"):
-        time.sleep(0.002)
-        gn.prune_traces(datetime.now())
-        assert len(gn.search_traces()) == 0
+        with fresh_store.write() as db:  # not prune_traces, which spares the trace with the highest key
+            for table in ("assessments", "spans", "trace_fields", "traces"):
+                db.execute(f"DELETE FROM {table}")
         [new] = send(output)
         go_on.set()
         started.wait(60)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import decimal
 import enum
+import functools
 import math
 import numbers
 from dataclasses import dataclass, field
@@ -56,7 +57,7 @@ class Reader:
         """Raises for a result that is no score."""
         if type(result) in (bool, int):  # most scores, so they skip the making of a Feedback
             passed = None if self._pass_if is None else bool(self._pass_if(result))
-            cell, now, name = scored(Verdict(result, passed)), now_ms(), self._name
+            cell, now, name = _plain_cell(result, passed), now_ms(), self._name
             item = Sealed(
                 new_id("a-"), "feedback", name, "valid", "CODE", name, span_id, None, now, now, cell.value or ""
             )
@@ -113,6 +114,11 @@ class Reader:
             "finish keeps that name, so two runs may disagree on whose it is. Give each Feedback a name of its own."
         )
         return self._claim(f"{self._name}/{name}")
+
+
+@functools.lru_cache(maxsize=1024, typed=True)
+def _plain_cell(value: int, passed: bool | None) -> Cell:
+    return scored(Verdict(value, passed))
 
 
 def _as_plain(value: Any) -> Any:
