@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -17,6 +18,8 @@ class Shift:
 
     backlog: Callable[[], int]
     """About how many tasks the run has left."""
+    called_at: float = math.inf
+    """When the call that it is making began; infinite between calls."""
     excused: float = 0.0
     """Seconds of the current task's waits that are over."""
     waiting: bool = False

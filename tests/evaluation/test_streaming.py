@@ -153,7 +153,7 @@ def test_a_spark_dataframe_is_streamed_and_its_rows_become_dicts(monkeypatch):
     finally:
         spark.stop()
     assert (result.scores["exact"].passes, result.scores["exact"].skipped) == (299, 1)
-    assert set(result.slices("topic").index) == {"t0", "t1"}
+    assert set(result.slices("topic").index.get_level_values(0)) == {"t0", "t1"}
 
 
 def test_memory_does_not_grow_with_the_rows():

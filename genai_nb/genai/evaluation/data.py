@@ -112,7 +112,9 @@ def _as_dict(trace: Any) -> Any:
     return trace.to_dict() if isinstance(trace, Trace) else trace
 
 
-def checked_row(index: int, record: Mapping[Any, Any], trace: Trace | None, direct: bool, seen: SeenTags) -> Row:
+def checked_row(
+    index: int, record: Mapping[Any, Any], trace: Trace | None, direct: bool, seen: SeenTags, graded: bool = True
+) -> Row:
     inputs = _mapping(record, "inputs")
     expectations = _expectations(record)
     outputs, error = record.get("outputs"), None
@@ -125,7 +127,7 @@ def checked_row(index: int, record: Mapping[Any, Any], trace: Trace | None, dire
             raise InvalidInput(f"the inputs of its trace are {_describe(inputs)}. Add `inputs`, as a dict, to the row.")
     elif inputs is None:
         raise InvalidInput(f"it has no `inputs`, only {list(record)}. A row looks like {SHAPE}.")
-    elif not direct and "outputs" not in record:
+    elif graded and not direct and "outputs" not in record:
         raise InvalidInput(f"it has no `outputs`, only {list(record)}. Add them, or pass predict_fn to make them.")
     elif is_blank(outputs):
         outputs, error = None, NO_OUTPUT

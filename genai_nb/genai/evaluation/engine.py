@@ -57,7 +57,6 @@ class Engine:
         self.left_spares = False
         """Whether some of the app's traces may belong to no row, as their rows had to be done again."""
         self.app_context, self.scorer_context = self._contexts()
-        self._scorer_context = self.scorer_context
         self._per_row = [scoring for scoring in scorings if not scoring.per_session]
         self._shows_trace = any("trace" in scoring.parameters for scoring in scorings)
         self._fatal_streak = 0

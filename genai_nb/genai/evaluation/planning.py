@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from genai_nb import store as stores
 from genai_nb.entities import Trace, keys
 from genai_nb.entities.encoding import clean_text
+from genai_nb.entities.ids import now_ms
 from genai_nb.entities.scores import Evaluation
 from genai_nb.exceptions import InvalidInput
 from genai_nb.genai.evaluation import criteria, resuming, subject
@@ -24,7 +26,7 @@ from genai_nb.genai.evaluation.workers import Task
 from genai_nb.genai.scorers.base import Scorer
 from genai_nb.llm.prices import require_price
 from genai_nb.llm.scope import Budget
-from genai_nb.store import Store, evaluations, runs, summaries, traces
+from genai_nb.store import Store, evaluations, metric_history, runs, summaries, traces
 from genai_nb.tracing.settings import context
 from genai_nb.tracking.runs import ActiveRun, create_run, started_here
 
@@ -64,7 +66,8 @@ def plan(request: Request, *, background: bool = False) -> EvaluationJob:
     cluster = cluster_of(request.executor, app, scorers, background=background)
     given, dataset = _frozen(request)
     checks = [checker.check for checker in (app, cluster) if checker]
-    rows = read(given, store, checks, direct=app is not None, copy=background)
+    graded = not scorers or any(set(scorer.parameters()) - {"inputs", "expectations"} for scorer in scorers)
+    rows = read(given, store, checks, direct=app is not None, copy=background, graded=graded)
     earlier = None if request.resume is None else resuming.reopen(store, request.resume, scorers, app, repeats)
     tested = subject.identify(request.model_id, request.predict_fn, rows.traces(), earlier)
     settings = run_settings(scorers, request.max_workers, request.max_cost, request.cache)
@@ -88,8 +91,7 @@ def plan(request: Request, *, background: bool = False) -> EvaluationJob:
 
     tasks, total = work.tasks(engine)
     phases = [tasks, work.conversations(engine)] if any(scoring.per_session for scoring in scorings) else [tasks]
-    nested = outer is not None and run is not outer
-    afterwards = (lambda result: runs.log_metrics(store, outer.run_id, result.metrics, 0)) if nested and outer else None
+    afterwards = functools.partial(_log_on_parent, outer) if outer and run is not outer else None
     block = here if (here := started_here()) and here.run_id == run.run_id else None
     return EvaluationJob(engine, Plan(phases, total, block=block, resumes=bool(earlier), afterwards=afterwards))
 
@@ -151,6 +153,10 @@ def _new_run(store: Store, outer: ActiveRun | None, request: Request) -> ActiveR
         return create_run(outer.experiment_id, request.name, tags | {keys.RUN_PARENT: outer.run_id})
     runs.set_tags(store, outer.run_id, tags)
     return outer
+
+
+def _log_on_parent(parent: ActiveRun, result: EvaluationResult) -> None:
+    metric_history.log(parent.store, parent.run_id, result.metrics, 0, now_ms())
 
 
 def _details(request: Request, app: App | None, data_rows: int, earlier: Evaluation | None) -> dict[str, Any]:

@@ -59,15 +59,16 @@ def _spool() -> Any:
     return Spool()
 
 
-def read(given: Any, store: Store, checks: Sequence[Check], *, direct: bool, copy: bool) -> Rows:
+def read(given: Any, store: Store, checks: Sequence[Check], *, direct: bool, copy: bool, graded: bool = True) -> Rows:
     """With `direct`, an app will be called, so the outputs and traces in the data only lend their inputs.
 
-    `copy` is for a caller that goes on meanwhile, and may change its data.
+    `copy` is for a caller that goes on meanwhile, and may change its data. Without `graded`, no scorer reads
+    outputs, so a row needs none.
     """
     records = records_of(given)
     spooled = not isinstance(records, list | tuple) or len(records) > MOST_IN_MEMORY
     rows, seen = Rows(spooled=spooled), data.SeenTags()
-    for chunk in data.chunks(records, store, partial(data.checked_row, direct=direct, seen=seen)):
+    for chunk in data.chunks(records, store, partial(data.checked_row, direct=direct, seen=seen, graded=graded)):
         for check in checks:
             check(chunk)
         for row in chunk if copy and not spooled else ():

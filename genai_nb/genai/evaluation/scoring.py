@@ -6,6 +6,7 @@ import inspect
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 from genai_nb.entities import Trace, keys
@@ -81,7 +82,7 @@ class Scoring:
         """A scorer's failure is an outcome like any other. Only what should stop the whole run is raised."""
         current_scope.set(scope)
         try:
-            result = self._pace.run(lambda: self._call(subject), scope.stopped)
+            result = self._pace.run(partial(self._call, subject), scope.stopped)
             return self._reader.read(result, subject.span_id)
         except SkipRow as skip:
             return skipped(str(skip))
@@ -119,7 +120,10 @@ class Scoring:
         )
 
     def _call(self, subject: Subject) -> Any:
-        result = self._function(**{name: self._argument(name, subject) for name in self.parameters})
+        arguments = {}
+        for name in self.parameters:
+            arguments[name] = self._argument(name, subject)
+        result = self._function(**arguments)
         # A little late, so that the engine's own timeout is the one reported, and this only cancels the task.
         return resolve(result, self.timeout and self.timeout + 0.1)
 

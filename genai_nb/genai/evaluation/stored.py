@@ -16,8 +16,7 @@ from genai_nb.genai.evaluation.workers import Task
 from genai_nb.genai.scorers.outcomes import skipped
 from genai_nb.stats.column import Mask
 from genai_nb.store import Store, evaluations, summaries
-from genai_nb.store.evaluations import ROWS_AT_ONCE as ROWS_AT_ONCE
-from genai_nb.store.evaluations import StoredRow
+from genai_nb.store.evaluations import ROWS_AT_ONCE, StoredRow
 
 Wanted = Mapping[str, Mask]
 """By a scorer's name, whether each position needs it."""

@@ -7,6 +7,7 @@ grows while that raises throughput; each endpoint's limiter sees to rate limits.
 
 from __future__ import annotations
 
+import math
 import sys
 import threading
 import time
@@ -67,8 +68,8 @@ class Workers:
         self._running: dict[Shift, tuple[Task, float]] = {}
         self._backlog: Callable[[], int] = _plenty
         self._threads = self._quick_in_a_row = 0
-        self._give_up_at, self._expire_at = float("inf"), 0.0
-        self._quick_at = float("-inf")
+        self._give_up_at, self._expire_at = math.inf, 0.0
+        self._quick_at = -math.inf
 
     @property
     def limit(self) -> int:
@@ -84,8 +85,6 @@ class Workers:
 
     def _supervise(self) -> None:
         while True:
-            if self._quick_in_a_row > _QUICK_STREAK:
-                self._quick_at = time.monotonic()
             is_quick = time.monotonic() - self._quick_at < _STALLED_SECONDS
             garbage.relax(self, is_quick)
             hired = []
@@ -100,7 +99,7 @@ class Workers:
                     if not self._threads:
                         return
                 else:
-                    hired = self._staff(now)
+                    hired = self._staff(now, is_quick)
                 self._idle.clear()
             for worker in hired:  # outside the lock, since starting a thread waits for it
                 start_detached(threading.Thread(target=self._work, args=(worker,), name="genai_nb-worker", daemon=True))
@@ -118,10 +117,10 @@ class Workers:
                 return False
         return True
 
-    def _staff(self, now: float) -> list[Shift]:
+    def _staff(self, now: float, is_quick: bool) -> list[Shift]:
         # Among quick calls, one that seems slow has more likely lost the GIL to the store's writer for a moment.
-        patience = _STALLED_SECONDS if self._quick_in_a_row > _QUICK_STREAK else 3 * _QUICK_SECONDS
-        waiting = any(now - started > patience for _, started in self._running.values())
+        patience = _STALLED_SECONDS if is_quick or self._quick_in_a_row > _QUICK_STREAK else 3 * _QUICK_SECONDS
+        waiting = any(now - worker.called_at > patience for worker in self._running)
         wanted, hired = self.limit if waiting else 1, []
         while self._threads < wanted and self._has_work():
             self._threads += 1
@@ -142,18 +141,22 @@ class Workers:
         entry = self._running.get(me)
         while entry:
             task, started = entry
-            me.excused, called = 0.0, time.monotonic()
+            me.excused, me.called_at = 0.0, time.monotonic()
             try:
                 result, error = task.call(), None
             except BaseException as raised:
                 result, error = None, raised
-            was_quick = time.monotonic() - called < _QUICK_SECONDS  # before the lock, whose queue is no part of it
+            # Before the lock, whose queue is no part of the call: more threads would only lengthen it.
+            was_quick, me.called_at = time.monotonic() - me.called_at < _QUICK_SECONDS, math.inf
             with self._lock:
                 if self._running.pop(me, None) is None:
                     return  # it timed out or was abandoned, and has been accounted for
                 now = time.monotonic()
                 quick, self._quick_in_a_row = (quick + 1, self._quick_in_a_row + 1) if was_quick else (0, 0)
-                if not quick and not self.fixed_limit:
+                if self._quick_in_a_row > _QUICK_STREAK:
+                    self._quick_at = now
+                elif not quick and not self.fixed_limit and now - min(started, self._quick_at) > _STALLED_SECONDS:
+                    # Not from a quick call that lost the GIL for a moment, which would only teach it noise.
                     self._learn(task, started, now)
                 entry = self._next(me, task, result, error, now, spare=quick > _QUICK_STREAK)
 

@@ -207,6 +207,8 @@ class Dispatch:
 
 
 def _workers_of(client: Any) -> set[str]:
+    if client.status in ("closing", "closed"):
+        raise StopRun("The Dask client was closed.")
     try:
         return set(client.nthreads())
     except Exception as error:

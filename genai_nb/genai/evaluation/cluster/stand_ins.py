@@ -21,7 +21,7 @@ from genai_nb.llm.limiter import Limiter
 from genai_nb.llm.scope import Budget, Stopped
 from genai_nb.store import Store
 
-_FORWARDED = ("assessments", "evaluations", "experiments", "models", "prompts", "runs", "trace_search", "traces")
+_FORWARDED = "assessments evaluations experiments metric_history model_search models prompts runs trace_search traces"
 _PROMPT_SECONDS = 0.25
 """A reply that takes longer is held up by other calls, and not by the journey."""
 
@@ -103,7 +103,7 @@ class RemoteStore(Store):
 @functools.cache
 def _forward_functions() -> None:
     """So that prompts, feedback, tags and metrics work inside an app. With any other store they are as they were."""
-    for module in (importlib.import_module(f"genai_nb.store.{name}") for name in _FORWARDED):
+    for module in (importlib.import_module(f"genai_nb.store.{name}") for name in _FORWARDED.split()):
         for name, function in inspect.getmembers(module, inspect.isfunction):
             takes_store = function.__module__ == module.__name__ and function.__code__.co_varnames[:1] == ("store",)
             if takes_store and not name.startswith("_") and not inspect.isgeneratorfunction(function):
