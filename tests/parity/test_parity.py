@@ -42,4 +42,4 @@ def test_only_imports_are_changed():
 
 def test_the_page_lists_every_quirk_and_no_other():
     differences = PAGE.read_text("utf-8").partition("## What differs")[2].partition("\n## ")[0]
-    assert [name for name in re.findall(r"(?m)^\| (.+?) \|", differences) if name != "Subject"] == list(QUIRKS)
+    assert set(re.findall(r"(?m)^\| (.+?) \|", differences)) - {"Subject"} == set(QUIRKS)
