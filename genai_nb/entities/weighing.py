@@ -74,7 +74,7 @@ class Scale:
             raise
         except Exception:  # the encoder marks it as unreadable
             weight = 0
-        if weight > self._limit:
+        if weight >= self._limit:
             raise TooLarge
         # What a loop leaves out depends on the way by which it was entered.
         self._weights[id(value)] = weight if self.cuts == cuts else _UNSETTLED
