@@ -249,9 +249,23 @@ def test_a_cluster_of_threads_works_and_one_without_workers_does_not_hang(monkey
             gn.evaluate(questions(20), [exact], lambda i: i, executor=threads)
 
 
+def test_an_asynchronous_client_must_be_awaited():
+    async def main():
+        options = {"processes": False, "n_workers": 1, "dashboard_address": None, "silence_logs": 50}
+        async with distributed.Client(asynchronous=True, **options) as client:
+            with pytest.raises(InvalidInput, match="await aevaluate"):
+                gn.evaluate(answered(0, 1), [exact], executor=client)
+            return await gn.aevaluate(answered(0, 1), [exact], executor=client)
+
+    assert asyncio.run(main()).passed
+
+
 def test_a_dask_dataframe_is_read_by_partition():
+    import dask.bag
     import dask.dataframe
     import pandas as pd
 
     frame = dask.dataframe.from_pandas(pd.DataFrame(answered(0, 1, 5, 3)), npartitions=3)
+    with dask.config.set(scheduler="sync"):
+        assert gn.evaluate(dask.bag.from_sequence(answered(0, 1, 2), npartitions=2), [exact]).passed
     assert table(gn.evaluate(frame, [exact])) == table(gn.evaluate(answered(0, 1, 5, 3), [exact]))

@@ -188,6 +188,7 @@ class EvaluationJob(presenter.Displayable):
         try:
             self.store.memo.pop(("job", self.run_id), None)
             engine.run.ended = True
+            self._plan.phases = ()  # they hold the rows, and their temporary file
             if self._plan.sets_status and self._block_status:
                 runs.abandon(self.store, self.run_id)  # if its end could not be written, it reads as interrupted
             self._is_over = True

@@ -81,6 +81,7 @@ class Workers:
         try:
             self._supervise()
         finally:
+            self._source = iter(())
             garbage.relax(self, False)
 
     def _supervise(self) -> None:
