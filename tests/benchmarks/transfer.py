@@ -14,7 +14,7 @@ from pathlib import Path
 
 import genai_nb as gn
 from genai_nb import store
-from tests.benchmarks import million
+from genai_nb.entities.ids import now_ms
 
 STEP = """
 import sys, threading, time, psutil
@@ -118,6 +118,33 @@ def transfers(folder, count):
     step("import mlflow.db", count, str(folder / "from-db.db"), f"gn.import_mlflow({str(folder / 'mlflow.db')!r})")
 
 
+def fill(count):
+    """Thirty days of traces with a span, three fields and two scores each. A person has labelled one in a hundred."""
+    month = 30 * 86_400_000
+    with store.current().write() as db:
+        db.execute(
+            "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?1)"
+            " INSERT INTO traces (trace_id, experiment, name, state, start_ms, duration_ms)"
+            " SELECT printf('tr-%032x', i), 0, 'answer', 'OK', ?2 + i * ?3 / ?1, 5 FROM n",
+            (count, now_ms() - month, month),
+        )
+        db.execute(
+            "INSERT INTO spans (trace, span_id, name, type, start_ns, status, status_message, inputs, outputs)"
+            " SELECT id, printf('%016x', id), name, 'CHAIN', start_ms * 1000000, 'OK', '',"
+            " json_object('question', 'Where is order ' || id), json_quote('It left our warehouse.') FROM traces"
+        )
+        db.execute(
+            "INSERT INTO trace_fields SELECT id, 'tag', column1, abs(random()) % column2"
+            " FROM traces CROSS JOIN (VALUES ('region', 4), ('release', 2), ('user', 100000))"
+        )
+        db.execute(
+            "INSERT INTO assessments (trace, assessment_id, kind, name, status, source_type, source_id, created_ms,"
+            " updated_ms, value) SELECT id, 'a-' || hex(randomblob(16)), 'feedback', column1, 'valid',"
+            " iif(id % 100, 'LLM_JUDGE', 'HUMAN'), 'judge', start_ms, start_ms, abs(random()) % column2"
+            " FROM traces CROSS JOIN (VALUES ('safe', 2), ('relevance', 10000))"
+        )
+
+
 def timed(label, **options):
     wall, cpu = time.perf_counter(), time.process_time()
     report = gn.prune_traces("3d", **options)
@@ -130,7 +157,7 @@ def timed(label, **options):
 def prunes(folder, count):
     path, stop = folder / "large.db", folder / "stop"
     gn.set_tracking_uri(path)
-    million.fill(count)
+    fill(count)
     timed(f"dry run on {count:,}", dry_run=True)
     with subprocess.Popen([sys.executable, "-c", WRITER, path, stop], text=True, stdout=subprocess.PIPE) as writer:
         writer.stdout.readline()
