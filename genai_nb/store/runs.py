@@ -125,16 +125,6 @@ def log_params(store: Store, run_id: str, params: Mapping[str, str]) -> None:
         insert_many(db, "INSERT OR IGNORE INTO run_fields", [(run, "param", *pair) for pair in params.items()])
 
 
-def log_metrics(store: Store, run_id: str, metrics: Mapping[str, float], step: int) -> None:
-    """Every value is kept; the run shows the latest one at the highest step."""
-    with store.write() as db:
-        run = require_key(db, run_id)
-        for key, value in metrics.items():
-            db.execute("INSERT INTO metric_history VALUES (?, ?, ?, ?, ?)", (run, key, step, value, now_ms()))
-            if step == scalar(db, "SELECT max(step) FROM metric_history WHERE run = ? AND key = ?", run, key):
-                db.execute("INSERT OR REPLACE INTO run_fields VALUES (?, 'metric', ?, ?)", (run, key, value))
-
-
 def _write_tags(db: sqlite3.Connection, run: int, tags: Mapping[str, str | None]) -> None:
     for key, value in tags.items():
         if value is None:

@@ -196,10 +196,11 @@ def test_a_killed_migration_leaves_the_old_file_or_the_new_and_never_half_a_back
     old = unpack(1, tmp_path / "old.db")
     with connect(old) as db:  # large enough for the backup and the new indexes each to take a while
         db.execute(
-            "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 40000)"
-            " INSERT INTO judge_cache SELECT 'padding ' || i, printf('%.700c', 'x'), 0 FROM n"
+            "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 20000)"
+            " INSERT INTO dataset_records SELECT 1, -i, 0, 0, i, 0, '{}', 'null', '{}', '{}',"  # of no version
+            " json_object('source_data', json_object('trace_id', hex(randomblob(16)))) FROM n"
         )
-    size, killer = ask(old, "SELECT count(*) FROM judge_cache"), Killer("migrating")
+    size, killer = ask(old, "SELECT count(*) FROM dataset_records"), Killer("migrating")
 
     def old_store():
         store.current().close()
@@ -209,7 +210,7 @@ def test_a_killed_migration_leaves_the_old_file_or_the_new_and_never_half_a_back
 
     def assert_whole(path, version):
         assert_sound(path)
-        assert (ask(path, "PRAGMA user_version"), ask(path, "SELECT count(*) FROM judge_cache")) == (version, size)
+        assert (ask(path, "PRAGMA user_version"), ask(path, "SELECT count(*) FROM dataset_records")) == (version, size)
         assert ask(path, "SELECT count(*) FROM _sqlite_migrations") == version
 
     backup = old_store().with_name("store.db.format-1.backup")
