@@ -41,7 +41,8 @@ def texts(template: Template) -> list[str]:
 
 
 def is_jinja(template: Template) -> bool:
-    return any("%}" in text.partition("{%")[2] for text in texts(template))
+    found = [template] if isinstance(template, str) else texts(template)
+    return any("%}" in text.partition("{%")[2] for text in found if "%" in text)  # one character is found far quicker
 
 
 def variables(template: Template) -> set[str]:
@@ -54,6 +55,8 @@ def variables(template: Template) -> set[str]:
 
 def values_for(names: set[str], given: Mapping[str, Any]) -> dict[str, Any]:
     """Those of `names` that `given` has a value for."""
+    if names <= given.keys():
+        return {name: given[name] for name in names}
     # Python normalises the name of a keyword argument, so `format(คำถาม=...)` arrives under another spelling.
     normal = {unicodedata.normalize("NFKC", key): value for key, value in given.items()}
     found = {}
