@@ -12,8 +12,9 @@ from dataclasses import dataclass
 from genai_nb.entities.encoding import dumps
 from genai_nb.entities.scores import ScoreSummary
 from genai_nb.store.database import Store
-from genai_nb.store.filters import Sql, case_blind_glob, join
+from genai_nb.store.filters import Sql, join
 from genai_nb.store.sql import IN_LIST, scalar
+from genai_nb.store.text_search import holding
 
 _CELL = "FROM cells c WHERE c.score = (SELECT id FROM run_scores WHERE run = ? AND name = ?)"
 
@@ -72,11 +73,7 @@ class Listing:
 
 def containing(text: str) -> Sql:
     """Traces `t` whose request or response holds the text, in any letter case."""
-    encoded = dumps(text)[1:-1]
-    if all(c.isascii() or c.lower() == c.upper() for c in text):  # then LIKE is right, and three times as fast
-        test, pattern = "LIKE ? ESCAPE '!'", "%" + re.sub("([%_!])", r"!\1", encoded) + "%"
-    else:
-        test, pattern = "GLOB ?", f"*{case_blind_glob(encoded)}*"
+    test, pattern = holding(dumps(text)[1:-1])
     root = "SELECT 1 FROM spans s WHERE s.trace = t.id AND s.parent_id IS NULL"
     return Sql(f"EXISTS ({root} AND (s.inputs {test} OR s.outputs {test}))", [pattern, pattern])
 
