@@ -16,6 +16,7 @@ import cloudpickle
 
 from genai_nb.entities import PromptVersion
 from genai_nb.entities.encoding import valid_unicode
+from genai_nb.entities.trace_location import MlflowExperimentLocation
 from genai_nb.exceptions import InvalidInput
 from genai_nb.tracing.decorator import trace
 
@@ -63,7 +64,9 @@ class Pickled(cloudpickle.Pickler):
             # Traced anew on loading, so that the package holds none of this release's own code.
             wrapper, traced = vars(value).get("_genai_nb_traced", (None, None))
             if wrapper is value:
-                return trace, tuple(vars(traced).values())
+                *options, experiment_id = vars(traced).values()
+                destination = experiment_id and MlflowExperimentLocation(experiment_id)
+                return functools.partial(trace, trace_destination=destination) if destination else trace, tuple(options)
         return super().reducer_override(value)
 
 

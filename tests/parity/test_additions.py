@@ -8,6 +8,7 @@ import pytest
 import genai_nb as gn
 from genai_nb.entities.trace_location import MlflowExperimentLocation
 from genai_nb.exceptions import InvalidInput
+from tests import processes
 
 APPS = """
 from genai_nb.models import ModelConfig, set_model
@@ -67,6 +68,20 @@ def test_a_signature_and_a_conda_environment_are_kept():
     assert kept.signature == {"inputs": {"q": "string", "ids": ["long"]}, "outputs": "double", "params": None}
     with pytest.raises(InvalidInput, match="must be a dict"):
         gn.pyfunc.save_model("other", python_model=script("whole"), conda_env="conda.yaml")
+
+
+def test_a_packaged_function_keeps_its_destination():
+    assert (
+        processes.run("""
+        import genai_nb as gn
+        from genai_nb.entities.trace_location import MlflowExperimentLocation
+
+        app = gn.trace(lambda q: q, trace_destination=MlflowExperimentLocation(gn.create_experiment("other")))
+        gn.pyfunc.load_model(gn.pyfunc.save_model("app", python_model=app, pip_requirements=[])).predict(1)
+        print(gn.get_trace(gn.get_last_active_trace_id()).info.experiment_id)
+    """)
+        == "1"
+    )
 
 
 def test_an_unknown_destination_costs_no_trace(caplog):
