@@ -18,6 +18,7 @@ FOLDER = ".genai_nb"
 APPLICATION_ID = int.from_bytes(b"gnnb")
 FORMAT_VERSION = 2
 """The number of migrations in `schema`, kept here so that an up-to-date file opens without sqlite-utils."""
+OLDEST_SQLITE = (3, 35)
 MAX_CHECKED_BYTES = 20_000_000
 """A file up to this size is checked for damage when it is opened. In a larger one, damage is found where it is met."""
 MAX_IDLE_LOG_BYTES = 32_000_000
@@ -31,6 +32,11 @@ class Damaged(StoreError):
 
 def create(path: Path) -> None:
     """Traces hold users' data, so the file is private to its owner and its own folder is hidden from git."""
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        raise StoreError(
+            f"genai_nb needs SQLite {'.'.join(map(str, OLDEST_SQLITE))} or newer, and this Python has "
+            f"{sqlite3.sqlite_version}. Use a Python that brings its own, such as one from uv or conda."
+        )
     if path.exists():
         return
     if path.parent.name == FOLDER:

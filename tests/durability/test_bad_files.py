@@ -2,6 +2,7 @@
 
 import random
 import shutil
+import sqlite3
 from pathlib import Path
 
 import pytest
@@ -60,6 +61,13 @@ def test_the_log_that_another_program_left_behind_is_untouched_too(tmp_path, cap
         for suffix in ("", "-wal"):
             shutil.copy(tmp_path / f"live.db{suffix}", tmp_path / f"other.db{suffix}")
     assert_refused_untouched(tmp_path / "other.db", "another program's", caplog)
+
+
+def test_an_old_sqlite_is_refused_before_any_file_is_made(fresh_store, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 31, 1))
+    with pytest.raises(StoreError, match=r"SQLite 3\.35"):
+        gn.search_traces()
+    assert not fresh_store.path.exists()
 
 
 def damage(path, table):
