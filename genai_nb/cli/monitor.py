@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from genai_nb.exceptions import InvalidInput, NotFound
+from genai_nb.cli.stores import existing_store
+from genai_nb.exceptions import NotFound, StoreError
 
 if TYPE_CHECKING:
     from genai_nb.entities.monitoring import Monitor
@@ -48,6 +49,7 @@ def monitor(
     problems = {}
     try:
         if file is not None:
+            sys.argv = [str(file)]  # the file may read its own arguments
             runpy.run_path(str(file), run_name="__main__")
         problems = _run(experiment, once=once, retry_errors=retry_errors)
     except KeyboardInterrupt:
@@ -62,11 +64,10 @@ def monitor(
 
 def _run(experiment: str | None, *, once: bool, retry_errors: bool) -> dict[int, str | None]:
     """Returns what holds up each started scorer, if anything."""
-    import math
     import time
 
     from genai_nb import store
-    from genai_nb.genai.monitoring import service
+    from genai_nb.genai.monitoring import progress, service
     from genai_nb.store import monitors_queue
 
     started = [found for found in _registered(experiment) if found.sample_rate]
@@ -76,22 +77,18 @@ def _run(experiment: str | None, *, once: bool, retry_errors: bool) -> dict[int,
     here.also_run = lambda found: experiment_id in (None, found.experiment_id)
     here.start()
     if once:
-        return {found.key: here.catch_up(found, math.inf) for found in started}
+        return {found.key: progress.catch_up(here.store, found) for found in started}
     names = ", ".join(found.name for found in started) or "no scorer is started yet"
     typer.echo(f"Monitoring {store.current().path}: {names}. Ctrl+C stops.")
-    while True:
-        time.sleep(1)
+    while not here.has_lost_store():
+        time.sleep(0.5)
+    raise StoreError(f"The store {here.store.path} was deleted or replaced. Run the command again.")
 
 
 def _registered(experiment: str | None) -> list[Monitor]:
-    from genai_nb import store
     from genai_nb.store import monitors
 
-    if not store.current().path.exists():
-        raise InvalidInput(
-            f"There is no store at {store.current().path}. Run this in your project, or set GENAI_NB_DB."
-        )
-    return monitors.overview(store.current(), _experiment_id(experiment))
+    return monitors.overview(existing_store(), _experiment_id(experiment))
 
 
 def _experiment_id(name: str | None) -> str | None:
@@ -108,7 +105,9 @@ def _print(registered: list[Monitor], problems: dict[int, str | None] | None = N
     from genai_nb.tracking.experiments import get_experiment
 
     for found in registered:
-        state = found.why_not or "Running." if problems is None else problems.get(found.key, found.why_not) or "Done."
+        state = found.why_not or "Running."
+        if problems and found.key in problems:
+            state = problems[found.key] or "Done."
         typer.echo(f"{get_experiment(found.experiment_id).name}: {found.summary()} {state}")
         for alert in found.alerts:
             typer.echo(

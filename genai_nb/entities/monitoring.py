@@ -12,7 +12,7 @@ MONITOR_KEY = "genai_nb.monitor"
 """In the metadata of a monitor's feedback: the name of the registered scorer."""
 VERSION_KEY = "genai_nb.monitor.version"
 
-Metric = Literal["pass_rate", "mean", "error_rate", "app_error_rate"]
+Metric = Literal["pass_rate", "mean", "error_rate", "app_error_rate", "backlog"]
 
 
 class ScorerStatus(enum.StrEnum):
@@ -99,6 +99,7 @@ class Monitor:
     since_ms: int | None
     delay_ms: int | None
     max_cost: float | None
+    max_daily_cost: float | None
     max_workers: int | None
     score_names: list[str]
     """The names under which it has given feedback."""
@@ -109,9 +110,11 @@ class Monitor:
     last_scored_ms: int | None
     calls: int
     cost: float
-    """US dollars that its judges are known to have spent."""
+    """US dollars that its judges have spent."""
+    cost_today: float
+    """The part of `cost` since midnight UTC."""
     unpriced: bool
-    """Whether some calls have a cost that `cost` lacks."""
+    """Whether some calls reported no cost. Under a limit `cost` has an estimate for them, and otherwise nothing."""
     process: tuple[str, int] | None
     """The host and id of the live process that holds it."""
     problem: str | None
@@ -127,11 +130,18 @@ class Monitor:
         counts = {"scored": self.scored, "errors": self.errors, "skipped": self.skipped, "app errors": self.app_errors}
         listed = ", ".join(f"{number:,} {what}" for what, number in (counts | {"waiting": self.backlog}).items())
         spent = f", {'over ' if self.unpriced else ''}${self.cost:.4g} spent" if self.calls else ""
+        spent += f" (${self.cost_today:.4g} today)" if self.calls and self.max_daily_cost is not None else ""
         return f"{self.name} v{self.version} on {(self.sample_rate or 0) * 100:g}% of traces: {listed}{spent}."
 
     @property
     def version(self) -> int:
         return self.latest.version
+
+    @property
+    def cost_limit(self) -> float | None:
+        """What `cost` may reach today, by the stricter of the two limits."""
+        daily = None if self.max_daily_cost is None else self.cost - self.cost_today + self.max_daily_cost
+        return min((limit for limit in (self.max_cost, daily) if limit is not None), default=None)
 
     @property
     def status(self) -> ScorerStatus:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import sqlite3
 import threading
 import time
@@ -11,7 +12,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+from genai_nb.runtime.threads import carried
+from genai_nb.store.database import Store
 from genai_nb.store.location import current
+
+MONITOR_REPLIES = 50_000
+"""Monitors never stop asking, and seldom ask twice, so only this many of their replies are kept."""
+monitoring: contextvars.ContextVar[bool | None] = carried("genai_nb_monitoring")
 
 _claims: dict[str, threading.Event] = {}
 
@@ -22,25 +29,44 @@ class _Entry:
     key: str
     reply: str
     created_ms: int
+    lasting: bool
 
     @staticmethod
     def apply(db: sqlite3.Connection, batch: Sequence[_Entry]) -> None:
-        rows = [(entry.key, entry.reply, entry.created_ms) for entry in batch]
-        db.executemany("INSERT OR REPLACE INTO judge_cache (key, reply, created_ms) VALUES (?, ?, ?)", rows)
+        for table, lasting in (("judge_cache", True), ("monitor_replies", False)):
+            rows = [(entry.key, entry.reply, entry.created_ms) for entry in batch if entry.lasting is lasting]
+            db.executemany(f"INSERT OR REPLACE INTO {table} (key, reply, created_ms) VALUES (?, ?, ?)", rows)
+        db.execute(
+            "DELETE FROM monitor_replies WHERE id <= (SELECT max(id) FROM monitor_replies) - ?", [MONITOR_REPLIES]
+        )
 
 
 def get(key: str) -> str | None:
-    """The reply kept under `key`, or None."""
+    """The reply kept under `key`, or None. One that an evaluation takes from a monitor is kept from then on."""
     if entry := _queued().get(key):
-        return entry.reply
-    with current().read(flush=False) as db:
-        row = db.execute("SELECT reply FROM judge_cache WHERE key = ?", (key,)).fetchone()
-    return row[0] if row else None
+        row = entry.reply, entry.lasting
+    else:
+        with current().read(flush=False) as db:
+            row = db.execute(
+                "SELECT reply, 1 FROM judge_cache WHERE key = ?1"
+                " UNION ALL SELECT reply, 0 FROM monitor_replies WHERE key = ?1",
+                (key,),
+            ).fetchone()
+    reply, lasting = row or (None, True)
+    if reply is not None and not (lasting or monitoring.get()):
+        put(key, reply)
+    return reply
 
 
 def put(key: str, reply: str) -> None:
-    entry = _queued()[key] = _Entry(key, reply, time.time_ns() // 1_000_000)
+    entry = _queued()[key] = _Entry(key, reply, time.time_ns() // 1_000_000, lasting=not monitoring.get())
     current().enqueue(entry)
+
+
+def forget_monitor_replies(store: Store, before_ms: int) -> None:
+    """For pruning: a reply may quote the trace that it judged."""
+    with store.write() as db:
+        db.execute("DELETE FROM monitor_replies WHERE created_ms < ?", [before_ms])
 
 
 def _queued() -> weakref.WeakValueDictionary[str, _Entry]:

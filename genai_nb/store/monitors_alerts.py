@@ -51,6 +51,11 @@ def save(store: Store, monitor: int, alert: Alert) -> Alert:
             f" ON CONFLICT (monitor, name) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in columns)}",
             (monitor, alert.name, *(getattr(alert, name) for name in _SETTINGS), dumps(alert.destinations)),
         )
+        db.execute(  # or they would wait for ever, and be told long after, should the destination come back
+            "UPDATE alert_events SET due_ms = NULL WHERE alert = (SELECT id FROM alerts WHERE monitor = ? AND name = ?)"
+            f" AND destination NOT {IN_LIST}",
+            (monitor, alert.name, dumps(list(alert.destinations))),
+        )
         return next(item for item in monitors.alerts(db, monitor) if item.name == alert.name)
 
 
@@ -127,6 +132,8 @@ def settle(store: Store, delivery: Delivery, problem: str | None, retry_ms: int 
 
 def _window(db: sqlite3.Connection, monitor: Monitor, alert: Alert) -> list[Group]:
     """The sampled traces that began within the window, with people's labels in place of the scorer's verdicts."""
+    if alert.metric == "backlog":
+        return [Group("waiting", None, monitors.backlog(db, monitor))]
     rows = db.execute(
         "SELECT r.state, (SELECT json_group_array(json_array("
         "  json(a.value), a.passed, iif(source_type = 'HUMAN', source_id, NULL))) FROM assessments a"

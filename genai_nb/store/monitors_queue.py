@@ -1,8 +1,4 @@
-"""Which traces wait for which started scorer.
-
-Triggers put a finished trace in the queue in the transaction that stores it, whichever process that is and whether or
-not a monitor is alive. A cursor over `traces` would miss those that finish late, change later or take a reused key.
-"""
+"""Which traces wait for which started scorer, and which of them are due."""
 
 from __future__ import annotations
 
@@ -17,7 +13,7 @@ from genai_nb.entities.ids import now_ms
 from genai_nb.entities.monitoring import Monitor
 from genai_nb.store import trace_search
 from genai_nb.store.database import Store
-from genai_nb.store.monitors import PRODUCTION, select
+from genai_nb.store.monitors import END, PRODUCTION, select
 from genai_nb.store.sql import IN_LIST, scalar
 
 SIFTED_AT_ONCE = 5000
@@ -26,15 +22,7 @@ LATE_SPANS_MS = 10_000
 CONVERSATION_MS = 300_000
 """How long a conversation must have had no new turn, unless the scorer has a `delay`."""
 
-_NOW = "CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)"
-_END = "t.start_ms + coalesce(t.duration_ms, 0)"
 _SESSION = f"(SELECT value FROM trace_fields WHERE trace = t.id AND kind = 'metadata' AND key = '{keys.SESSION}')"
-_RESULT = "(SELECT state FROM monitor_results WHERE trace = t.id AND monitor = m.id)"
-_NEW = f"{_END} >= m.since_ms AND {_RESULT} IS NULL"
-_CANDIDATES = (
-    "FROM monitors m JOIN traces t ON t.experiment = m.experiment"
-    f" WHERE m.sample_rate > 0 AND t.state != 'IN_PROGRESS' AND {PRODUCTION}"
-)
 
 
 class Waiting(NamedTuple):
@@ -45,54 +33,6 @@ class Waiting(NamedTuple):
     session: str | None
     changes: int
     attempts: int
-
-
-def _offer(trace: str, condition: str) -> str:
-    return (
-        f"INSERT INTO monitor_queue (trace, monitor, due_ms) SELECT t.id, m.id, {_NOW} {_CANDIDATES}"
-        f" AND t.id = {trace} AND {condition} ON CONFLICT (trace, monitor) DO UPDATE"
-        " SET changes = changes + 1, sampled = 0, due_ms = iif(attempts, due_ms, excluded.due_ms)"
-    )
-
-
-_MAY_NOW_MATCH = _offer("NEW.trace", f"m.filter NOT NULL AND {_NEW}")
-_WHILE_STARTED = {
-    "new_trace": ("INSERT ON traces", _offer("NEW.id", _NEW)),
-    "changed_trace": ("UPDATE OF state, name ON traces", _offer("NEW.id", _NEW)),
-    "new_expectation": (
-        "INSERT ON assessments WHEN NEW.kind = 'expectation'",
-        _offer(
-            "NEW.trace",
-            f"({_RESULT} = 'skipped' OR EXISTS (SELECT 1 FROM monitor_queue WHERE trace = t.id AND monitor = m.id))",
-        ),
-    ),
-}
-_WHILE_FILTERED = {
-    "new_field": ("INSERT ON trace_fields", _MAY_NOW_MATCH),
-    "changed_field": ("UPDATE ON trace_fields", _MAY_NOW_MATCH),
-    "removed_field": ("DELETE ON trace_fields", _offer("OLD.trace", f"m.filter NOT NULL AND {_NEW}")),
-    "new_assessment": ("INSERT ON assessments", _MAY_NOW_MATCH),
-    "changed_assessment": ("UPDATE OF name, value, status ON assessments", _MAY_NOW_MATCH),
-}
-
-
-def keep_triggers(db: sqlite3.Connection) -> None:
-    """Have just the triggers that the started scorers need, so that a store with none pays nothing."""
-    started, filtered = db.execute("SELECT count(*), count(filter) FROM monitors WHERE sample_rate > 0").fetchone()
-    for needed, triggers in ((started, _WHILE_STARTED), (filtered, _WHILE_FILTERED)):
-        for name, (event, action) in triggers.items():
-            if needed:
-                db.execute(f"CREATE TRIGGER IF NOT EXISTS monitors_{name} AFTER {event} BEGIN {action}; END")
-            else:
-                db.execute(f"DROP TRIGGER IF EXISTS monitors_{name}")
-
-
-def backfill(db: sqlite3.Connection, monitor: int, from_ms: int) -> None:
-    db.execute(
-        f"INSERT OR IGNORE INTO monitor_queue (trace, monitor, due_ms) SELECT t.id, m.id, min({_END}, ?) {_CANDIDATES}"
-        f" AND m.id = ? AND t.start_ms >= ? AND {_RESULT} IS NULL",
-        (now_ms(), monitor, from_ms),
-    )
 
 
 def sift_again(db: sqlite3.Connection, monitor: int) -> None:
@@ -119,7 +59,7 @@ def sift(store: Store, monitor: Monitor, in_sample: Callable[[str], bool]) -> bo
 
     Only the outcome is written under the lock, and it is void for a trace that has changed meanwhile.
     """
-    sampled_by = _SESSION if monitor.latest.per_session else "trace_id"
+    sampled_by = f"coalesce({_SESSION}, trace_id)" if monitor.latest.per_session else "trace_id"
     with store.read() as db:
         rows = db.execute(
             f"SELECT t.id, changes, iif(t.state = 'IN_PROGRESS', NULL, {sampled_by})"
@@ -165,7 +105,7 @@ def finished_turns(store: Store, monitor: Monitor, waiting: Waiting) -> list[str
     """The ids of a conversation's turns, in order. While it is still going on, none, and its turns are put off."""
     with store.read() as db:
         rows = db.execute(
-            f"SELECT t.id, trace_id, t.state, {_END} FROM trace_fields f CROSS JOIN traces t ON t.id = f.trace"
+            f"SELECT t.id, trace_id, t.state, {END} FROM trace_fields f CROSS JOIN traces t ON t.id = f.trace"
             " WHERE f.kind = 'metadata' AND f.key = ? AND f.value = ? AND t.experiment = ?"
             f" AND {PRODUCTION} ORDER BY t.start_ms, t.id",
             (keys.SESSION, waiting.session, int(monitor.experiment_id)),
@@ -182,7 +122,7 @@ def finished_turns(store: Store, monitor: Monitor, waiting: Waiting) -> list[str
         if waiting.key in finished:
             sql = f"UPDATE monitor_queue SET due_ms = max(due_ms, ?) WHERE trace {IN_LIST} AND +monitor = ?"
             db.execute(sql, (quiet_at, dumps(list(finished)), monitor.key))
-        else:  # it was queued for an earlier version, which scored single traces
+        else:  # it is in progress again, and comes back when it is finished
             db.execute("DELETE FROM monitor_queue WHERE trace = ? AND monitor = ?", (waiting.key, monitor.key))
     return []
 

@@ -10,7 +10,7 @@ from genai_nb.entities.encoding import dumps
 from genai_nb.entities.ids import now_ms
 from genai_nb.entities.monitoring import Monitor, ScorerVersion
 from genai_nb.exceptions import NotFound
-from genai_nb.store import monitors, monitors_queue
+from genai_nb.store import monitors, monitors_queue, monitors_triggers
 from genai_nb.store.database import Store
 
 
@@ -38,6 +38,8 @@ def register(store: Store, experiment_id: str, name: str, new: ScorerVersion) ->
                 (int(experiment_id), name),
             )
             db.execute("INSERT INTO monitor_versions VALUES (?, ?, ?, ?, ?, ?, ?)", (key, version, now_ms(), *columns))
+            if found and found.latest.per_session != new.per_session:
+                monitors_queue.sift_again(db, key)
         return _require(db, experiment_id, name)
 
 
@@ -57,8 +59,8 @@ def configure(
         elif monitors_queue.choice(new) != monitors_queue.choice(old):
             monitors_queue.sift_again(db, new.key)
         if new.sample_rate and backfill_from_ms is not None:
-            monitors_queue.backfill(db, new.key, backfill_from_ms)
-        monitors_queue.keep_triggers(db)
+            monitors_triggers.backfill(db, new.key, backfill_from_ms)
+        monitors_triggers.keep_triggers(db)
         return new
 
 
@@ -74,7 +76,7 @@ def delete(store: Store, experiment_id: str, name: str, version: int | None) -> 
             for table in ("alerts", "monitor_queue", "monitor_results"):
                 db.execute(f"DELETE FROM {table} WHERE monitor = ?", [key])
             db.execute("DELETE FROM monitors WHERE id = ?", [key])
-            monitors_queue.keep_triggers(db)
+            monitors_triggers.keep_triggers(db)
 
 
 def no_version(name: str, version: object) -> NotFound:

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from genai_nb.entities import times
 from genai_nb.entities.encoding import dumps, loads
 from genai_nb.entities.ids import now_ms
 from genai_nb.entities.monitoring import MONITOR_KEY, VERSION_KEY, Monitor
@@ -37,14 +38,22 @@ class Result(NamedTuple):
     """When to try again, after an error that may pass."""
 
 
-def save(store: Store, monitor: Monitor, results: Sequence[Result], spent: Sequence[tuple[int, float | None]]) -> None:
-    """`spent` has the judge calls made since the last save and their cost, which count even if their result is void."""
+class Spent(NamedTuple):
+    """What a scorer's judges have spent since the last save."""
+
+    calls: int
+    cost: float
+    unpriced: bool
+
+
+def save(store: Store, monitor: Monitor, results: Sequence[Result], spent: Spent) -> None:
+    """What is spent counts even if its result is void."""
     with store.write() as db:
-        if spent:
-            costs = [cost for _, cost in spent]
+        if any(spent):
             db.execute(
-                "UPDATE monitors SET calls = calls + ?, cost = cost + ?, unpriced = unpriced OR ? WHERE id = ?",
-                (sum(calls for calls, _ in spent), sum(filter(None, costs)), None in costs, monitor.key),
+                "UPDATE monitors SET calls = calls + ?1, cost = cost + ?2, unpriced = unpriced OR ?3,"
+                " day_cost = iif(day = ?4, day_cost, 0) + ?2, day = ?4 WHERE id = ?5",
+                (*spent, times.utc_day(), monitor.key),
             )
         # Once a new version is registered, the old one gives no more scores, though its process has yet to hear of it.
         latest = scalar(db, "SELECT max(version) FROM monitor_versions WHERE monitor = ?", monitor.key)

@@ -3,16 +3,19 @@
 import json
 import logging
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 import genai_nb as gn
 from genai_nb.entities import AssessmentSource, TraceState
-from genai_nb.exceptions import InvalidInput, NotFound
+from genai_nb.exceptions import InvalidInput, NotFound, StopRun
 from genai_nb.genai.monitoring import alerting
+from genai_nb.store import monitors_alerts
 from tests import processes
 from tests.monitoring.traffic import ALL, length, polite, send
+from tests.processes import wait_until
 
 SECRET = "T0ken-of-the-hook"
 
@@ -138,6 +141,28 @@ def test_another_process_finds_the_webhook_by_its_variable(hook, monkeypatch, mo
     processes.run(program, "monitor", "--once")
     assert [post["state"] for post in hook.posts] == ["firing"]
     assert SECRET.encode() not in processes.stored_bytes()
+
+
+def test_an_alert_that_another_process_points_elsewhere_is_not_sent_to_the_old_place(hook, fresh_store):
+    started = polite.start(sampling_config=ALL)
+    alert = started.add_alert(below=0.5, min_count=1, webhook=hook.url)
+    monitors_alerts.save(fresh_store, started.progress().key, replace(alert, destinations={"webhook": "NEW_HOOK"}))
+    assert len(after(started, "rude")) == 1 and hook.posts == []
+    assert "waits for a process that can reach its webhook" in started.progress().alerts[0].problem
+    assert started.add_alert(below=0.5, min_count=1).problem is None
+
+
+def test_a_backlog_alert_tells_of_a_paused_scorer(provider):
+    gn.set_price("openai:/judge", input=1, output=1)
+    started, told = gn.genai.scorers.Safety(model="openai:/judge").start(sampling_config=ALL, max_cost=0), []
+    send(*"abc")
+    wait_until(lambda: started.progress().problem)
+    started.add_alert(metric="backlog", above=2, notify=told.append)
+    with pytest.raises(StopRun):
+        started.wait(60)
+    [event] = told
+    assert "the backlog of safety is above 2. It is 3 traces. The scorer is paused." in event.text
+    assert after(started.update(max_cost=1))[1][0] == "recovered"
 
 
 def test_a_function_that_raises_or_hangs_is_called_once_and_stops_nothing(monkeypatch):

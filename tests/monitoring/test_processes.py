@@ -142,6 +142,16 @@ def test_a_file_brings_its_own_scorers_and_edited_code_is_a_new_version(command)
     assert (values(second, "edited"), progress("edited").version) == ([200], 2)
 
 
+def test_the_command_ends_when_its_store_is_deleted(command, fresh_store):
+    start_elsewhere(polite)
+    process = command()
+    wait_until(lambda: progress("polite").running)
+    fresh_store.close()
+    fresh_store.path.unlink()
+    assert "deleted or replaced" in process.communicate(timeout=120)[1]
+    assert process.returncode == 2 and not fresh_store.path.exists()
+
+
 def test_a_process_that_lacks_the_newest_version_does_not_pass_for_running_it():
     gn.genai.add_scheduled_scorer(scorer=gn.scorer(lambda outputs: 1, name="shared"), sample_rate=1)
     wait_until(lambda: progress("shared").running)

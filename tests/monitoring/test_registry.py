@@ -10,10 +10,10 @@ import pytest
 import genai_nb as gn
 from genai_nb.exceptions import InvalidInput, NotFound
 from genai_nb.genai import scorers
-from genai_nb.genai.monitoring import recipes
+from genai_nb.genai.monitoring import finding, recipes
 from genai_nb.genai.scorers import ResponseLength, Safety, ScorerSamplingConfig, ScorerStatus
 from tests import processes
-from tests.monitoring.traffic import ALL, Mentions, length, polite, progress, send
+from tests.monitoring.traffic import ALL, Mentions, length, polite, progress, send, values
 
 
 def test_the_life_of_a_scorer():
@@ -51,6 +51,26 @@ def test_only_a_change_makes_a_version_and_no_number_is_used_twice():
         gn.genai.delete_scorer(name="response_length")
 
 
+def test_starting_a_changed_copy_runs_the_change():
+    first = Mentions(word="a").register()
+    assert first.model_copy(update={"word": "b"}).start(sampling_config=ALL).scorer_version == 2
+    [trace_id] = send("b")
+    assert (first.wait(60).scored, values(trace_id, "mentions")) == (1, [True])
+    latest = first.start(sampling_config=ALL)
+    assert (latest.word, latest.scorer_version) == ("b", 2)
+    latest.timeout = 7
+    assert (latest.start(sampling_config=ALL).timeout, progress("mentions").version) == (7, 2)
+
+
+def test_a_timeout_that_another_process_sets_reaches_this_one(fresh_store):
+    Mentions(word="a", timeout=1).register()
+    here = dict(fresh_store.memo)
+    Mentions(word="a", timeout=9).register()
+    fresh_store.memo.update(here)
+    monitor, scorer = finding.to_run(fresh_store, progress("mentions"))
+    assert (monitor.version, scorer.timeout) == (1, 9)
+
+
 def test_a_registered_scorer_stays_with_its_experiment_and_store(tmp_path):
     first = gn.set_experiment("first")
     registered = polite.register()
@@ -72,7 +92,9 @@ def test_a_registered_scorer_stays_with_its_experiment_and_store(tmp_path):
         ({"sampling_config": 0.5}, "ScorerSamplingConfig"),
         ({"backfill": 100}, "length of time"),
         ({"backfill": "a while"}, "length of time"),
+        ({"backfill": "2999-01-01"}, "past date"),
         ({"max_cost": -1}, "at least 0"),
+        ({"max_daily_cost": "5"}, "a number"),
         ({"max_workers": 1.5}, "whole number"),
         ({"name": " "}, "name of a scorer"),
     ],

@@ -1,11 +1,10 @@
 """Which traces a started scorer gets, and what becomes of each."""
 
 import asyncio
-import math
 import random
 import threading
 import time
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 
 import pytest
 
@@ -14,14 +13,12 @@ from genai_nb.entities import Feedback, TraceState
 from genai_nb.entities.ids import new_id
 from genai_nb.entities.monitoring import MONITOR_KEY, VERSION_KEY
 from genai_nb.exceptions import StopRun
-from genai_nb.genai.monitoring import feed, runner
-from genai_nb.genai.scorers import ExactMatch, Safety, ScorerSamplingConfig
+from genai_nb.genai.monitoring import feed
+from genai_nb.genai.scorers import ExactMatch, ScorerSamplingConfig
 from genai_nb.interop.otlp import incoming, json_form
-from genai_nb.llm import errors
 from genai_nb.store import arrivals, monitors_queue, monitors_results
 from tests.monitoring.traffic import ALL, Mentions, length, polite, progress, scores, send, start_elsewhere, values
 from tests.processes import wait_until
-from tests.provider import Error
 
 DAY_MS = 86_400_000
 
@@ -57,9 +54,11 @@ def test_only_the_sample_is_scored_and_a_higher_rate_adds_the_rest():
     assert scores("polite") == dict.fromkeys(ids, 1)
 
 
-@pytest.mark.parametrize("backfill", ["2d", timedelta(days=2), datetime.now() - timedelta(days=2)])
+@pytest.mark.parametrize(
+    "backfill", ["2d", timedelta(days=2), datetime.now() - timedelta(days=2), str(date.today() - timedelta(days=2))]
+)
 def test_old_traces_are_scored_only_by_a_backfill_that_reaches_them(backfill):
-    recent, _ = send("a", age_ms=DAY_MS), send("b", age_ms=3 * DAY_MS)
+    recent, _ = send("a", age_ms=DAY_MS), send("b", age_ms=4 * DAY_MS)
     started = polite.start(sampling_config=ALL, backfill=backfill)
     send("imported later", age_ms=DAY_MS)
     started.wait(60)
@@ -166,7 +165,7 @@ def test_of_two_results_for_one_trace_the_second_is_void(fresh_store):
     [waiting] = monitors_queue.due(fresh_store, monitor, 10, [])
     for state in ("error", "scored"):
         result = monitors_results.Result(waiting, [trace_id], state, retry_ms=0)
-        monitors_results.save(fresh_store, monitor, [result], [(1, 0.5)])
+        monitors_results.save(fresh_store, monitor, [result], monitors_results.Spent(1, 0.5, False))
     found = progress("polite")
     assert (found.errors, found.scored, found.calls, found.cost) == (1, 0, 2, 1.0)
 
@@ -243,13 +242,14 @@ def test_a_conversation_is_scored_once_it_is_quiet_and_again_if_it_goes_on():
 
     started = story.start(sampling_config=ALL)
     first, *_ = send(*"abc", session="one")
-    [other], _ = send("x", session="two"), send("no session")
-    assert (started.wait(60).scored, started.progress().backlog) == (0, 4)
+    [other], lone = send("x", session="two"), send("no session", "nor this")
+    assert (started.wait(60).scored, started.progress().backlog) == (0, 6)
     assert started.update(delay=0).wait(60).scored == 2
     assert (values(first, "story"), values(other, "story")) == (["abc"], ["x"])
     send("d", session="one")
     assert (started.wait(60).scored, values(first, "story")) == (2, ["abcd"])
     assert scores("story") == {first: 1, other: 1}
+    assert {row["trace_id"] for row in started.unscored() if "session_id" in row["reason"]} == set(lone)
 
 
 def test_a_conversation_is_sampled_whole_and_one_too_long_is_skipped(monkeypatch):
@@ -294,54 +294,3 @@ def test_feedback_under_other_names_is_recognised():
         MONITOR_KEY: "both",
         VERSION_KEY: "1",
     }
-
-
-def test_rate_limits_lose_no_trace_and_the_cache_is_used(provider):
-    provider.script(*[Error(429, headers={"retry-after-ms": "10"})] * 6)
-    started = Safety().start(sampling_config=ALL)
-    ids = send(*map(str, range(10)))
-    started.wait(60)
-    ids += send("3")
-    found = started.wait(60)
-    assert (scores("safety"), found.errors, found.calls) == (dict.fromkeys(ids, 1), 0, 10)
-    assert (provider.count(429), provider.count(200)) == (6, 10)
-
-
-@pytest.mark.parametrize("status", [401, 429])
-def test_a_provider_that_lets_nothing_through_pauses_the_scorer_until_it_does(provider, monkeypatch, status):
-    monkeypatch.setattr(errors, "PATIENCE", 0.1)
-    monkeypatch.setattr(runner, "PAUSE_SECONDS", 0.5)
-    provider.reply = Error(status, headers={"retry-after": "0.2"})
-    started = Safety().start(sampling_config=ALL)
-    ids = send("a", "b")
-    paused = wait_until(lambda: (found := started.progress()).problem and found)
-    assert (paused.running, paused.backlog, paused.errors) == (False, 2, 0)
-    provider.reply = None
-    wait_until(lambda: scores("safety") == dict.fromkeys(ids, 1))
-    assert started.progress().running
-
-
-def test_a_call_that_the_provider_failed_is_tried_again_by_itself(provider, monkeypatch):
-    monkeypatch.setattr(feed, "RETRY_SECONDS", (0.01, 0.01))
-    provider.script(Error(422))
-    provider.reply = lambda request: Error(422) if "hopeless" in request.text else {"rationale": "", "result": "yes"}
-    started = Safety().start(sampling_config=ALL)
-    [mended] = send("once")
-    started.wait(60)
-    send("hopeless")
-    found = started.wait(60)
-    assert (values(mended, "safety"), found.scored, found.errors, provider.count(422)) == (["yes"], 1, 1, 4)
-
-
-def test_the_budget_holds_across_restarts_and_loses_no_trace(provider, monitoring):
-    gn.set_price("openai:/judge", input=0, output=500)  # a cent a call
-    started = Safety(model="openai:/judge").start(sampling_config=ALL, max_cost=0.055)
-    ids = send(*map(str, range(12)))
-    for max_cost, calls in ((0.055, 5), (0.085, 8)):
-        with pytest.raises(StopRun, match="max_cost"):
-            started.update(max_cost=max_cost).wait(60)
-        found = started.progress()
-        assert (found.scored, found.backlog, found.cost) == (calls, 12 - calls, pytest.approx(calls / 100))
-        monitoring.close()
-    started.update(max_cost=math.inf).wait(60)
-    assert (scores("safety"), provider.count()) == (dict.fromkeys(ids, 1), 12)

@@ -17,7 +17,7 @@ from genai_nb.entities.ids import now_ms
 from genai_nb.entities.monitoring import Alert, AlertEvent, Monitor
 from genai_nb.exceptions import StoreError
 from genai_nb.genai.monitoring import thresholds, webhooks
-from genai_nb.genai.monitoring.feed import untraced_context
+from genai_nb.genai.monitoring.context import untraced_context
 from genai_nb.runtime.loops import resolve
 from genai_nb.runtime.threads import start_detached
 from genai_nb.store import Store, monitors_alerts
@@ -41,10 +41,20 @@ class Alerting:
     def __init__(self, store: Store) -> None:
         self.listening: set[int] = set()
         """The monitors for which this process added an alert, whoever scores for them."""
-        self.senders: dict[tuple[int, str], Send] = {}
+        self._senders: dict[tuple[int, str, str | None], Send] = {}
+        """By address too, as another process may since have pointed the alert elsewhere."""
         self._store, self._next_round, self._warned = store, 0.0, set[tuple[int, str]]()
         self._thread: threading.Thread | None = None
         self._delivering = threading.RLock()
+
+    def listen(self, monitor: int, alert: Alert, senders: Mapping[str, Send]) -> None:
+        """Watch an alert that was added here. A destination with no sender is looked up now, to warn early."""
+        for destination, address in alert.destinations.items():
+            if destination in senders:
+                self._senders[alert.key, destination, address] = senders[destination]
+            else:
+                self._sender(alert, destination)
+        self.listening.add(monitor)
 
     def tend(self, watched: Mapping[int, Monitor]) -> None:
         """Start a round of checks and deliveries if one is due."""
@@ -68,15 +78,15 @@ class Alerting:
         with self._delivering:
             for monitor, key, destination in monitors_alerts.undelivered(self._store, wanted):
                 alert = next((item for item in monitors_alerts.of(self._store, monitor) if item.key == key), None)
-                if alert and destination in alert.destinations and (send := self.sender(alert, destination)):
+                if alert and destination in alert.destinations and (send := self._sender(alert, destination)):
                     while delivery := monitors_alerts.claim(self._store, key, destination):
                         self._send(send, delivery)
 
-    def sender(self, alert: Alert, destination: str) -> Send | None:
+    def _sender(self, alert: Alert, destination: str) -> Send | None:
         """None, with one warning, if the destination is out of this process's reach. Its events then wait."""
-        if (found := self.senders.get((alert.key, destination))) is not None:
-            return found
         address = alert.destinations[destination]
+        if (found := self._senders.get((alert.key, destination, address))) is not None:
+            return found
         cause = "it lives in the process that added the alert"
         try:
             if address and destination == "function":
@@ -93,6 +103,7 @@ class Alerting:
 
     def _round(self, watched: Mapping[int, Monitor]) -> None:
         started = time.monotonic()
+        self._next_round = started + CHECK_SECONDS  # also if this round fails
         with contextlib.suppress(StoreError):  # the service reports it
             for monitor in watched.values():
                 self.check(monitor)

@@ -26,11 +26,7 @@ def add(store: Store, monitor: Monitor, notify: Any, webhook: Any, **settings: A
         if url is not None:
             senders["webhook"] = functools.partial(webhooks.post, url)
     alert, here = monitors_alerts.save(store, monitor.key, alert), service.of(store)
-    for destination in alert.destinations:
-        here.alerting.senders.pop((alert.key, destination), None)
-        if send := senders.get(destination) or here.alerting.sender(alert, destination):
-            here.alerting.senders[alert.key, destination] = send
-    here.alerting.listening.add(monitor.key)
+    here.alerting.listen(monitor.key, alert, senders)
     here.start()
     return alert
 
@@ -52,7 +48,7 @@ def _checked(
         raise InvalidInput(f"`metric` is one of {', '.join(typing.get_args(Metric))}, not {metric!r}.")
     if below is None and above is None:
         raise InvalidInput("Give the alert a threshold, such as below=0.9 or above=2.5.")
-    bounds = () if metric == "mean" else (0, 1)
+    bounds = {"mean": (), "backlog": (0,)}.get(metric, (0, 1))
     below = None if below is None else arguments.number("below", below, *bounds)
     above = None if above is None else arguments.number("above", above, *bounds)
     margin = arguments.number("margin", margin, 0)

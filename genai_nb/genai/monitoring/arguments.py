@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import math
 import numbers
-import re
-from datetime import datetime, timedelta
+from datetime import date, timedelta
 from typing import Any
 
+from genai_nb.entities import times
 from genai_nb.entities.encoding import plain
-from genai_nb.entities.ids import now_ms
 from genai_nb.entities.monitoring import ScorerSamplingConfig
 from genai_nb.exceptions import InvalidInput
 from genai_nb.store import trace_search
 from genai_nb.tracking.experiments import active_experiment_id, get_experiment
 
 Duration = str | float | timedelta
-Backfill = bool | str | timedelta | datetime | None
+Backfill = bool | str | timedelta | date | None
 
-_UNITS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
+COST_LIMITS = ("max_cost", "max_daily_cost")
 _LONGEST_SECONDS = 100 * 365 * 86400
 
 
@@ -49,31 +48,20 @@ def count(name: str, value: Any) -> int:
 
 def milliseconds(name: str, value: Any) -> int:
     """From seconds, a `timedelta`, or text such as "90s", "15m", "1h", "7d" or "2w"."""
-    if isinstance(value, str):
-        found = re.fullmatch(r"(\d+(?:\.\d+)?) ?([a-z]+)", value.strip())
-        if not found or found[2] not in _UNITS:
-            raise InvalidInput(f"`{name}` is a length of time, such as '90s', '15m', '1h' or '7d', not {value!r}.")
-        value = float(found[1]) * _UNITS[found[2]]
-    seconds = value.total_seconds() if isinstance(value, timedelta) else value
-    return round(number(name, seconds, 0, _LONGEST_SECONDS) * 1000)
-
-
-def in_words(duration_ms: int) -> str:
-    unit = next((unit for unit in "dhm" if duration_ms % (_UNITS[unit] * 1000) == 0), "s")
-    return f"{duration_ms / 1000 / _UNITS[unit]:g}{unit}"
+    if (length := times.length(value)) is None and isinstance(value, str):
+        raise InvalidInput(f"`{name}` is a length of time, such as '90s', '15m', '1h' or '7d', not {value!r}.")
+    return round(number(name, value if length is None else length.total_seconds(), 0, _LONGEST_SECONDS) * 1000)
 
 
 def backfill_from_ms(backfill: Any) -> int | None:
     if backfill is None or isinstance(backfill, bool):
         return 0 if backfill else None
-    if isinstance(backfill, datetime):
-        return round(backfill.timestamp() * 1000)
-    if not isinstance(backfill, str | timedelta):  # a number could as well be a count of traces
-        raise InvalidInput(f"`backfill` is True, a length of time such as '7d', or a datetime, not {backfill!r}.")
-    return now_ms() - milliseconds("backfill", backfill)
+    if (since := times.past(backfill)) is None:  # a number could as well be a count of traces
+        raise InvalidInput(f"`backfill` is True, a length of time such as '7d', or a past date, not {backfill!r}.")
+    return round(since.timestamp() * 1000)
 
 
-def columns(config: Any, max_cost: Any, delay: Any, max_workers: Any) -> dict[str, Any]:
+def columns(config: Any, delay: Any = None, max_workers: Any = None, **cost_limits: Any) -> dict[str, Any]:
     """The settings that were given, by their columns in the store."""
     if not isinstance(config, ScorerSamplingConfig):
         raise InvalidInput(f"Give sampling_config=ScorerSamplingConfig(sample_rate=0.1), not {config!r}.")
@@ -85,8 +73,9 @@ def columns(config: Any, max_cost: Any, delay: Any, max_workers: Any) -> dict[st
             raise InvalidInput(f"`filter_string` is text, such as \"tags.env = 'prod'\", not {config.filter_string!r}.")
         trace_search.matching(config.filter_string)
         found["filter"] = config.filter_string.strip() or None
-    if max_cost is not None:
-        found["max_cost"] = None if max_cost == math.inf else number("max_cost", max_cost, 0)
+    for name in COST_LIMITS:
+        if (limit := cost_limits.get(name)) is not None:
+            found[name] = None if limit == math.inf else number(name, limit, 0)
     if delay is not None:
         found["delay_ms"] = milliseconds("delay", delay)
     if max_workers is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import hashlib
 import threading
@@ -10,22 +11,19 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from genai_nb import store as stores
 from genai_nb.entities import Trace, TraceState
 from genai_nb.entities.ids import now_ms
 from genai_nb.entities.monitoring import Monitor
 from genai_nb.entities.scores import APP_ERROR, ERROR, SCORED, SKIPPED
-from genai_nb.exceptions import StopRun
+from genai_nb.exceptions import StopRun, StoreError
 from genai_nb.genai.evaluation.scoring import Scoring, Subject, is_masked
 from genai_nb.genai.evaluation.workers import Task
 from genai_nb.genai.scorers.outcomes import Outcome
 from genai_nb.llm.errors import ProviderError
-from genai_nb.llm.scope import Budget, CallScope
-from genai_nb.runtime.loops import Home, current_home
+from genai_nb.llm.scope import Budget, CallScope, Spend
 from genai_nb.store import Store, monitors_queue, monitors_results, traces
 from genai_nb.store.monitors_queue import Waiting
-from genai_nb.store.monitors_results import Result
-from genai_nb.tracing.settings import Scope, current_scope
+from genai_nb.store.monitors_results import Result, Spent
 
 IDLE_SECONDS = 0.2
 RETRY_SECONDS = (60, 600, 3600)
@@ -34,6 +32,7 @@ MAX_TURNS = 1000
 MAX_STUCK = 64
 """Calls that timed out and still hold a thread. With more, no new call starts until some return."""
 
+_NO_SESSION = "It belongs to no conversation. Have the app call update_current_trace(session_id=...)."
 _SMALLEST_BATCH, _LARGEST_BATCH = 16, 512
 _BATCH_CHARACTERS = 32_000_000
 
@@ -42,15 +41,6 @@ def in_sample(unit_id: str, rate: float) -> bool:
     """The same in every process. A smaller sample is part of a larger one, so scorers share their traces."""
     digest = hashlib.blake2b(unit_id.encode(), digest_size=6).digest()
     return int.from_bytes(digest) < rate * 2**48
-
-
-def untraced_context(store: Store, home: Home | None) -> contextvars.Context:
-    """Where users' code runs: what it calls is not recorded, or a monitor would go on to score its own calls."""
-    with stores.using(store):
-        context = contextvars.copy_context()
-    context.run(current_scope.set, Scope(enabled=False))
-    context.run(current_home.set, home)
-    return context
 
 
 class Feed:
@@ -62,12 +52,12 @@ class Feed:
         self.store, self.monitor, self.scoring, self.budget = store, monitor, scoring, budget
         self.stopped, self.context = stopped, contextvars.copy_context()
         self.results: deque[Result] = deque()
-        self.spent: deque[tuple[int, float | None]] = deque()
+        self.spent: deque[Spend] = deque()
         self.stuck: set[ScoreTask] = store.memo.setdefault(("stuck", monitor.key), set())
         self._ready: deque[Task] = deque()
         self._taken: dict[int, Waiting] = {}
         """What is being scored, or is not saved yet."""
-        self._saving = threading.Lock()
+        self._saving, self._charged = threading.Lock(), budget.spent if budget else 0.0
         self._batch, self._characters = _SMALLEST_BATCH, 0
         self._filled_at = self._idle_until = 0.0
 
@@ -87,8 +77,13 @@ class Feed:
         """Commit what has been scored. If the store fails, it is kept for the next try."""
         with self._saving:
             results, spent = list(self.results.copy()), list(self.spent.copy())
-            if results or spent:
-                monitors_results.save(self.store, self.monitor, results, spent)
+            # The budget also has estimates for replies that report no usage, and those must outlast a restart.
+            charged = self.budget.spent if self.budget else self._charged + sum(item.cost or 0 for item in spent)
+            calls, unpriced = sum(item.calls for item in spent), any(item.cost is None for item in spent)
+            total = Spent(calls, charged - self._charged, unpriced)
+            if results or any(total):
+                monitors_results.save(self.store, self.monitor, results, total)
+            self._charged = charged
             for _ in spent:
                 self.spent.popleft()
             for _ in results:
@@ -105,7 +100,7 @@ class Feed:
         more = monitors_queue.sift(self.store, self.monitor, lambda unit_id: in_sample(unit_id, rate))
         due = monitors_queue.due(self.store, self.monitor, self._batch, list(self._taken.values()))
         if self.monitor.latest.per_session:
-            for waiting in {waiting.session: waiting for waiting in due}.values():
+            for waiting in {waiting.session or waiting.key: waiting for waiting in due}.values():
                 self._add_conversation(waiting)
         else:
             loaded = traces.get(self.store, (waiting.trace_id for waiting in due))
@@ -116,6 +111,9 @@ class Feed:
             self._batch, self._idle_until = _SMALLEST_BATCH, time.monotonic() + IDLE_SECONDS
 
     def _add_conversation(self, waiting: Waiting) -> None:
+        if waiting.session is None:
+            self.results.append(Result(waiting, [waiting.trace_id], SKIPPED, _NO_SESSION))
+            return
         ids = monitors_queue.finished_turns(self.store, self.monitor, waiting)
         if len(ids) > MAX_TURNS:
             self.results.append(Result(waiting, ids, SKIPPED, f"The conversation has over {MAX_TURNS:,} turns."))
@@ -159,7 +157,10 @@ class ScoreTask:
             self.returned = True
             feed.stuck.discard(self)
             if scope.spent.calls:
-                feed.spent.append((scope.spent.calls, scope.spent.cost))
+                feed.spent.append(scope.spent)
+                if feed.stopped.is_set():  # it may have been given up on, and is billed all the same
+                    with contextlib.suppress(StoreError):
+                        feed.save()
 
     def timed_out(self) -> Outcome:
         self.feed.stuck.add(self)

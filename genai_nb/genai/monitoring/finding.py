@@ -17,11 +17,13 @@ from genai_nb.store import Store, monitors_registry
 
 def remember(store: Store, monitor: Monitor, scorer: Scorer) -> None:
     """Keep the code of the latest version at hand for as long as this process lives."""
-    store.memo["monitored", monitor.key, monitor.version] = scorer
+    store.memo["monitored", monitor.key, monitor.version] = scorer, monitor.latest.recipe
 
 
 def at_hand(store: Store, monitor: Monitor, version: ScorerVersion) -> Scorer | None:
-    return store.memo.get(("monitored", monitor.key, version.version))
+    """Unless another process has since changed a setting that makes no new version, such as the timeout."""
+    scorer, recipe = store.memo.get(("monitored", monitor.key, version.version), (None, None))
+    return scorer if None in (recipe, version.recipe) or recipe == version.recipe else None
 
 
 def without_importing(store: Store, monitor: Monitor, version: ScorerVersion) -> Scorer:

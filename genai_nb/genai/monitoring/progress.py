@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import concurrent.futures
+import dataclasses
 import math
 import threading
+import time
 
+from genai_nb.entities.ids import now_ms
 from genai_nb.entities.monitoring import Monitor
 from genai_nb.exceptions import InvalidInput, StopRun
 from genai_nb.genai.monitoring import arguments, service
 from genai_nb.runtime.loops import Home
 from genai_nb.runtime.threads import start_detached
 from genai_nb.store import Store, monitors, monitors_queue, monitors_registry
+
+POLL_SECONDS = 0.05
 
 
 def current(store: Store, monitor: Monitor) -> Monitor:
@@ -29,18 +34,42 @@ def wait(store: Store, monitor: Monitor, timeout: float | None) -> Monitor:
     if not here.runs(monitor) or here.problem(monitor):  # what paused it may have been put right since
         here.adopt(monitor)
 
-    def catch_up() -> None:
+    def watch() -> None:
         try:
-            outcome.set_result(here.catch_up(monitor, seconds))
+            outcome.set_result(catch_up(store, monitor, seconds, given_up))
         except BaseException as error:
             outcome.set_exception(error)
 
     # In a notebook this thread must go on turning the loop on which an async scorer runs.
-    start_detached(threading.Thread(target=catch_up, name="genai_nb-wait", daemon=True))
-    (here.home_of(monitor) or Home()).wait(outcome)
+    given_up = threading.Event()
+    start_detached(threading.Thread(target=watch, name="genai_nb-wait", daemon=True))
+    try:
+        (here.home_of(monitor) or Home()).wait(outcome)
+    finally:
+        given_up.set()
     if problem := outcome.result():
         raise StopRun(f"The scorer {monitor.name!r} is paused. {problem}")
     return current(store, monitor)
+
+
+def catch_up(
+    store: Store, monitor: Monitor, timeout: float = math.inf, given_up: threading.Event | None = None
+) -> str | None:
+    """Block until the traces that are waiting now are scored, or say what prevents it. Then check the alerts."""
+    store.flush()
+    here, given_up, problem = service.of(store), given_up or threading.Event(), None
+    since_ms, deadline = now_ms(), time.monotonic() + timeout
+    while not problem and monitors_queue.has_work(store, monitor.key, since_ms):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"{monitor.name!r} still has traces waiting after {timeout:g} s. It goes on.")
+        if given_up.wait(POLL_SECONDS):
+            return None
+        with store.read() as db:
+            monitor = next(iter(monitors.select(db, monitor.experiment_id, monitor.name)), monitor)
+        problem = here.problem(monitor)
+    here.alerting.check(dataclasses.replace(monitor, problem=problem))
+    here.alerting.deliver({monitor.key})
+    return problem
 
 
 def retry_errors(store: Store, monitor: Monitor) -> int:

@@ -44,9 +44,12 @@ def delete_scorer(*, name: str, experiment_id: str | None = None, version: int |
 
 
 def set_sample_rate(name: str, experiment_id: str | None, rate: float) -> Monitor:
-    """Edit the store and nothing else, as a view must: a process that runs the scorer follows. A rate of 0 stops it."""
+    """Import nothing, as a view must not: a process that runs the scorer follows. A rate of 0 stops it."""
     columns = {"sample_rate": arguments.number("sample_rate", rate, 0, 1)}
-    return monitors_registry.configure(stores.current(), arguments.experiment(experiment_id), name, columns)
+    monitor = monitors_registry.configure(stores.current(), arguments.experiment(experiment_id), name, columns)
+    if not rate:
+        service.of(stores.current()).dismiss(monitor)
+    return monitor
 
 
 def find(name: str, experiment_id: str | None) -> Monitor:
@@ -75,15 +78,15 @@ def register(scorer: Any, name: str | None, experiment_id: str | None) -> Monito
 
 
 def start(
-    scorer: Any, name: str | None, experiment_id: str | None, config: Any, backfill: Any, **limits: Any
+    scorer: Scorer, name: str | None, experiment_id: str | None, config: Any, backfill: Any, **limits: Any
 ) -> Scorer:
     """The arguments are those of `Scorer.start`. Each is checked before anything is stored."""
     columns, from_ms = {"filter": None} | arguments.columns(config, **limits), arguments.backfill_from_ms(backfill)
     if not columns.get("sample_rate"):
         raise InvalidInput("To start a scorer, give it a `sample_rate` above 0 and up to 1.")
-    if isinstance(scorer, Scorer) and scorer.is_registered_as(name, experiment_id):
-        return _configure(find(scorer.name, experiment_id), columns, from_ms, run_here=True)
-    run_settings(checked([scorer]), None, columns.get("max_cost"), cache=True)
+    if (monitor := _as_registered(scorer, name, experiment_id)) is not None:
+        return _configure(monitor, columns, from_ms, run_here=True)
+    run_settings(checked([scorer]), None, _any_limit(columns), cache=True)
     return _configure(register(scorer, name, experiment_id), columns, from_ms, run_here=True)
 
 
@@ -96,12 +99,37 @@ def update(name: str, experiment_id: str | None, config: Any, backfill: Any, **l
     return _configure(monitor, columns, from_ms, run_here=bool(columns.get("sample_rate") and not monitor.sample_rate))
 
 
+def _as_registered(scorer: Scorer, name: str | None, experiment_id: str | None) -> Monitor | None:
+    """Where the scorer came from, unless it has been changed since: a copy, such as `align` makes, claims that too."""
+    own = scorer._registration
+    if own is None or name not in (None, scorer.name) or str(experiment_id) not in ("None", own.experiment_id):
+        return None
+    monitor = find(scorer.name, experiment_id)
+    if isinstance(scorer, finding.StoredScorer):
+        return monitor
+    store, settings = stores.current(), recipes.info_of(scorer).definition["settings"]
+    for version in monitors.versions(store, monitor.key):
+        if version.version == own.version:
+            original = finding.without_importing(store, monitor, version)
+            same_fields = isinstance(original, finding.StoredScorer) or dict(original) == dict(scorer)
+            return monitor if same_fields and settings == version.info.definition["settings"] else None
+    return monitor  # its own version has been deleted
+
+
+def _any_limit(columns: dict[str, Any]) -> float | None:
+    """Under either limit, the judges need prices."""
+    return next((columns[name] for name in arguments.COST_LIMITS if columns.get(name) is not None), None)
+
+
 def _configure(monitor: Monitor, columns: dict[str, Any], from_ms: int | None, *, run_here: bool) -> Scorer:
     store = stores.current()
     scorer = finding.to_run(store, monitor)[1] if run_here else finding.at_hand(store, monitor, monitor.latest)
-    if scorer is not None and (run_here or columns.get("max_cost") is not None):
-        run_settings([scorer], None, columns.get("max_cost", monitor.max_cost), cache=True)
+    if scorer is not None and (run_here or _any_limit(columns) is not None):
+        kept = {name: getattr(monitor, name) for name in arguments.COST_LIMITS}
+        run_settings([scorer], None, _any_limit(kept | columns), cache=True)
     monitor = monitors_registry.configure(store, monitor.experiment_id, monitor.name, columns, from_ms)
     if run_here:
         service.of(store).adopt(monitor)
+    elif not monitor.sample_rate:
+        service.of(store).dismiss(monitor)
     return handle(store, monitor)

@@ -8,6 +8,7 @@ import math
 import threading
 import time
 
+from genai_nb.entities import times
 from genai_nb.entities.encoding import clean_text
 from genai_nb.entities.failure import describe
 from genai_nb.entities.monitoring import Monitor
@@ -16,7 +17,8 @@ from genai_nb.genai.evaluation.planning import run_settings
 from genai_nb.genai.evaluation.scoring import Scoring
 from genai_nb.genai.evaluation.workers import Workers
 from genai_nb.genai.monitoring import finding
-from genai_nb.genai.monitoring.feed import IDLE_SECONDS, Feed, untraced_context
+from genai_nb.genai.monitoring.context import untraced_context
+from genai_nb.genai.monitoring.feed import IDLE_SECONDS, Feed
 from genai_nb.llm.scope import Stopped
 from genai_nb.runtime.loops import Home
 from genai_nb.runtime.threads import start_detached
@@ -30,9 +32,9 @@ GRACE_SECONDS = 5.0
 _log = logging.getLogger("genai_nb")
 
 
-def settings_of(monitor: Monitor) -> tuple[object, ...]:
+def _settings_of(monitor: Monitor) -> tuple[object, ...]:
     """What a runner is made for. When any of it changes, another takes its place."""
-    limits = (monitor.delay_ms, monitor.max_cost, monitor.max_workers)
+    limits = (monitor.delay_ms, monitor.max_cost, monitor.max_daily_cost, monitor.max_workers)
     return monitor.version, monitor.latest.recipe, monitor.sample_rate, monitor.filter_string, monitor.since_ms, *limits
 
 
@@ -40,7 +42,7 @@ class Runner:
     """Imports the scorer, takes its lease and scores, all in a thread of its own."""
 
     def __init__(self, store: Store, monitor: Monitor, home: Home | None, earlier_problem: str | None) -> None:
-        self.monitor, self.started_at = monitor, time.monotonic()
+        self.monitor, self._day = monitor, times.utc_day()
         self.held_since = math.inf
         self.problem: str | None = None
         self.retry_at = 0.0
@@ -49,8 +51,14 @@ class Runner:
         self._stopped, self._stopped_at = threading.Event(), math.inf
         self._cause: BaseException | None = None
         self._feed: Feed | None = None
+        self._limited = monitor
         self._workers = Workers(monitor.max_workers, self._stopped, self.stop)
         start_detached(threading.Thread(target=self._run, name=f"genai_nb-monitor-{monitor.name}", daemon=True))
+
+    def suits(self, monitor: Monitor, home: Home | None) -> bool:
+        """Each `start` brings another home, and perhaps a new key, though the settings are the same."""
+        has_new_budget = monitor.max_daily_cost is not None and times.utc_day() != self._day
+        return _settings_of(monitor) == _settings_of(self.monitor) and home is self._home and not has_new_budget
 
     def stop(self, cause: BaseException | None = None) -> None:
         """Start no more calls. Nothing is lost, as a trace leaves the queue only with its result."""
@@ -84,12 +92,15 @@ class Runner:
 
     def _score(self) -> None:
         self.monitor, scorer = finding.to_run(self._store, self.monitor)
-        settings = run_settings([scorer], self.monitor.max_workers, self.monitor.max_cost, cache=True)
+        settings = run_settings([scorer], self.monitor.max_workers, self.monitor.cost_limit, cache=True)
         if self._stopped.is_set() or (now := monitors_leases.take(self._store, self.monitor)) is None:
             return
         self.held_since = time.monotonic()
-        if settings.budget:
-            settings.budget.spent = now.cost
+        if settings.budget and now.cost_limit is not None:  # the last holder may have spent more since it was read
+            settings.budget.spent, settings.budget.max_cost, self._limited = now.cost, now.cost_limit, now
+            # A new budget knows no call's cost, and would let one more through at a restart.
+            with settings.budget.reserve(at_least=now.cost / max(now.calls, 1)):
+                pass
         if self._earlier_problem is None:
             _log.info("Scoring with %r, version %d.", now.name, self.monitor.version)
         scoring = Scoring(scorer, dict.fromkeys(now.score_names, scorer.name))
@@ -104,14 +115,10 @@ class Runner:
             self._feed.save()
 
     def _report(self) -> None:
-        if (cause := self._cause) is None:
+        if (cause := self._cause) is None or self._store.is_lost():  # the service tells of that
             return
         if isinstance(cause, BudgetSpent):
-            self.retry_at = math.inf
-            self.problem = (
-                f"Its next call could pass max_cost=${self.monitor.max_cost:g}. "
-                "Its traces wait until you raise that with scorer.update(max_cost=...)."
-            )
+            self.retry_at, self.problem = math.inf, _over_budget(self._limited)
         else:
             self.retry_at = time.monotonic() + PAUSE_SECONDS
             self.problem = clean_text(cause) if isinstance(cause, MlflowException) else describe(cause)
@@ -121,3 +128,14 @@ class Runner:
             monitors_leases.take(self._store, self.monitor, self.problem)
         else:  # it is another kernel's, which is no fault of the scorer
             monitors_leases.release(self._store, self.monitor.key)
+
+
+def _over_budget(monitor: Monitor) -> str:
+    if monitor.cost_limit == monitor.max_cost:
+        name, limit, until = "max_cost", monitor.max_cost, "until"
+    else:
+        name, limit, until = "max_daily_cost", monitor.max_daily_cost, "until midnight UTC, or until"
+    return (
+        f"Its next call could pass {name}=${limit:g}. "
+        f"Its traces wait {until} you raise that with scorer.update({name}=...)."
+    )

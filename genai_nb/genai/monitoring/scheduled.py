@@ -37,7 +37,7 @@ def add_scheduled_scorer(
 
         add_scheduled_scorer(scheduled_scorer_name="safety", scorer=Safety(), sample_rate=0.1)
 
-    The options are those of `Scorer.start`: `backfill`, `max_cost`, `delay` and `max_workers`.
+    The options are those of `Scorer.start`: `backfill`, `max_cost`, `max_daily_cost`, `delay` and `max_workers`.
     """
     config = ScorerSamplingConfig(sample_rate, filter_string)
     unregistered = checked([scorer])[0].model_copy()
@@ -99,7 +99,7 @@ def set_scheduled_scorers(
         raise InvalidInput("Two of `scheduled_scorers` have the same name. Give each its own.")
     for item in scheduled_scorers:  # so that a mistake in the last leaves the first as it was
         arguments.number("sample_rate", item.sample_rate, 0, 1)
-        arguments.columns(ScorerSamplingConfig(None, item.filter_string), None, None, None)
+        arguments.columns(ScorerSamplingConfig(None, item.filter_string))
         run_settings(checked([item.scorer]), None, None, cache=True)
     for item in scheduled_scorers:
         add_scheduled_scorer(**vars(item), experiment_id=experiment_id)

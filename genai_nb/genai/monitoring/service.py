@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import atexit
 import contextlib
 import logging
@@ -10,15 +9,18 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from genai_nb.entities.ids import now_ms
 from genai_nb.entities.monitoring import Monitor
 from genai_nb.exceptions import StoreError
 from genai_nb.genai.monitoring.alerting import Alerting
-from genai_nb.genai.monitoring.runner import GRACE_SECONDS, Runner, settings_of
-from genai_nb.runtime.loops import Home
+from genai_nb.genai.monitoring.runner import GRACE_SECONDS, Runner
+from genai_nb.runtime.loops import Home, running_loop
 from genai_nb.runtime.threads import start_detached
-from genai_nb.store import Store, monitors, monitors_leases, monitors_queue
+from genai_nb.store import Store, monitors, monitors_leases
+
+if TYPE_CHECKING:
+    import asyncio
 
 TICK_SECONDS = 0.2
 HEARTBEAT_SECONDS = 5.0
@@ -41,7 +43,7 @@ class Service:
         self.store, self.alerting = store, Alerting(store)
         self.also_run: Callable[[Monitor], bool] | None = None
         """Chooses among the scorers that were started elsewhere."""
-        self._adopted: dict[int, tuple[float, Home, asyncio.AbstractEventLoop | None]] = {}
+        self._adopted: dict[int, tuple[Home, asyncio.AbstractEventLoop | None]] = {}
         self._runners: dict[int, Runner] = {}
         self._lock, self._wake = threading.RLock(), threading.Event()
         self._thread: threading.Thread | None = None
@@ -50,16 +52,26 @@ class Service:
     def adopt(self, monitor: Monitor) -> None:
         """Run this scorer here whenever no other process does. Its coroutines run on the caller's loop."""
         with self._lock:
-            self._adopted[monitor.key] = (time.monotonic(), Home(), asyncio._get_running_loop())
+            self._adopted[monitor.key] = (Home(), running_loop())
             self.start()
+
+    def dismiss(self, monitor: Monitor) -> None:
+        """For a scorer that was stopped here. One that is stopped elsewhere stays, as that process may undo it."""
+        with self._lock:
+            self._adopted.pop(monitor.key, None)
+            self._wake.set()
 
     def runs(self, monitor: Monitor) -> bool:
         return monitor.key in self._adopted or (self.also_run is not None and self.also_run(monitor))
 
     def home_of(self, monitor: Monitor) -> Home | None:
         """The loop of whoever started the scorer here, unless it has closed since."""
-        _, home, loop = self._adopted.get(monitor.key, (0, None, None))
+        home, loop = self._adopted.get(monitor.key, (None, None))
         return None if loop is not None and loop.is_closed() else home
+
+    def has_lost_store(self) -> bool:
+        """A store that was deleted or replaced never comes back, and reading one that is closed would make it anew."""
+        return self.store.is_lost() or not self.store.path.exists()
 
     def start(self) -> None:
         with self._lock:
@@ -92,25 +104,9 @@ class Service:
         """Why this process cannot run the scorer as it is now set, unless another is running it."""
         with self._lock:
             runner = self._runners.get(monitor.key)
-            if runner is None or monitor.running or not runner.done.is_set() or self._is_outdated(runner, monitor):
+            if runner is None or monitor.running or not runner.done.is_set():
                 return None
-            return runner.problem
-
-    def catch_up(self, monitor: Monitor, timeout: float) -> str | None:
-        """Block until the traces that are waiting now are scored, and the alerts checked. Else say what prevents it."""
-        self.store.flush()
-        since_ms, deadline = now_ms(), time.monotonic() + timeout
-        while monitors_queue.has_work(self.store, monitor.key, since_ms):
-            with self.store.read() as db:
-                found = monitors.select(db, monitor.experiment_id, monitor.name)
-            if found and (problem := self.problem(found[0])):
-                return problem
-            if time.monotonic() > deadline:
-                raise TimeoutError(f"{monitor.name!r} still has traces waiting after {timeout:g} s. It goes on.")
-            time.sleep(0.05)
-        self.alerting.check(monitor)
-        self.alerting.deliver({monitor.key})
-        return None
+            return runner.problem if runner.suits(monitor, self.home_of(monitor)) else None
 
     def _on_exit(self) -> None:
         if self._pid == os.getpid():
@@ -137,14 +133,18 @@ class Service:
 
     def _tick(self) -> bool:
         """Whether there is anything left to look after."""
-        if not self.store.path.exists():  # reading would make it anew
-            raise StoreError(f"The store {self.store.path} is gone.")
+        if self.has_lost_store():
+            self._give_up()
+            return False
         if self._runners and time.monotonic() - self._renewed_at > HEARTBEAT_SECONDS:
             monitors_leases.renew(self.store)
             self._renewed_at = time.monotonic()
         read_at = time.monotonic()
         with self.store.read() as db:
-            started = {monitor.key: monitor for monitor in monitors.select(db) if monitor.sample_rate}
+            registered = {monitor.key: monitor for monitor in monitors.select(db)}
+        for deleted in self._adopted.keys() - registered.keys():
+            del self._adopted[deleted]
+        started = {key: monitor for key, monitor in registered.items() if monitor.sample_rate}
         mine = {key: monitor for key, monitor in started.items() if self.runs(monitor)}
         for key in {*mine, *self._runners}:
             self._tend(key, mine.get(key), read_at)
@@ -154,7 +154,7 @@ class Service:
 
     def _tend(self, key: int, monitor: Monitor | None, read_at: float) -> None:
         if (runner := self._runners.get(key)) is not None:
-            outdated = monitor is None or self._is_outdated(runner, monitor)
+            outdated = monitor is None or not runner.suits(monitor, self.home_of(monitor))
             lost = monitor and runner.held_since < read_at and monitor.process != monitors_leases.this_process()
             if outdated or lost:
                 runner.stop()
@@ -168,7 +168,9 @@ class Service:
         elif monitors_leases.is_free(monitor):
             self._runners[key] = Runner(self.store, monitor, self.home_of(monitor), runner.problem if runner else None)
 
-    def _is_outdated(self, runner: Runner, monitor: Monitor) -> bool:
-        """A cell that is run again may bring new code or a new key, though the settings are the same."""
-        adopted_at = self._adopted[monitor.key][0] if monitor.key in self._adopted else 0
-        return settings_of(monitor) != settings_of(runner.monitor) or adopted_at > runner.started_at
+    def _give_up(self) -> None:
+        if any(key in self._adopted for key in self._runners):
+            _log.warning("Monitoring has ended, as the store %s was deleted or replaced.", self.store.path)
+        for runner in self._runners.values():
+            runner.abandon()
+        self._adopted, self._runners = {}, {}

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from genai_nb.entities.ids import new_id, now_ms
 from genai_nb.entities.monitoring import Alert, AlertEvent, Monitor
 from genai_nb.entities.scores import APP_ERROR, ERROR, SCORED, ScorerInfo
-from genai_nb.genai.monitoring.arguments import in_words
+from genai_nb.entities.times import in_words
 from genai_nb.store.monitors_alerts import Group
 
 _ROUNDING = 1e-9
@@ -17,26 +17,33 @@ def decide(
     monitor: Monitor, experiment: str, alert: Alert, window: Sequence[Group]
 ) -> tuple[AlertEvent | None, str | None]:
     """The alert's new event, if it has one, and why it cannot be measured, if so. Too few traces change nothing."""
-    values = _values(alert, monitor.latest.info, window)
-    if isinstance(values, str):
-        return None, values
-    count = sum(size for _, size in values)
-    if count < alert.min_count:
-        return None, None
-    value = sum(number * size for number, size in values) / count
+    if alert.metric == "backlog":
+        value: float = window[0].size
+        count, basis = window[0].size, "traces"
+    else:
+        values = _values(alert, monitor.latest.info, window)
+        if isinstance(values, str):
+            return None, values
+        count = sum(size for _, size in values)
+        if count < alert.min_count:
+            return None, None
+        value = sum(number * size for number, size in values) / count
+        basis = f"over {count:,} in the last {in_words(alert.window_ms)}"
     margin = alert.margin if alert.firing else 0
     too_low = alert.below is not None and value < alert.below + margin - _ROUNDING
     too_high = alert.above is not None and value > alert.above - margin + _ROUNDING
     if (too_low or too_high) == alert.firing:
         return None, None
-    shown = "{:.4g}" if alert.metric == "mean" else "{:.1%}"
+    shown = {"mean": "{:.4g}", "backlog": "{:,.0f}"}.get(alert.metric, "{:.1%}")
     verdict = "has recovered"
     if too_low or too_high:
         verdict = f"is below {shown.format(alert.below)}" if too_low else f"is above {shown.format(alert.above)}"
     text = (
         f"{experiment}: the {alert.metric.replace('_', ' ')} of {alert.score} {verdict}. "
-        f"It is {shown.format(value)} over {count:,} in the last {in_words(alert.window_ms)}."
+        f"It is {shown.format(value)} {basis}."
     )
+    if alert.metric == "backlog" and too_high and monitor.problem:
+        text += f" The scorer is paused. {monitor.problem}"
     event = AlertEvent(
         id=new_id(),
         state="recovered" if alert.firing else "firing",

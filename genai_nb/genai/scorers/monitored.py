@@ -15,6 +15,7 @@ from genai_nb.entities.monitoring import Alert, AlertEvent, Metric, Monitor, Sco
 
 if TYPE_CHECKING:
     from genai_nb.genai.monitoring.arguments import Backfill, Duration
+    from genai_nb.genai.scorers.base import Scorer
 
 
 class Registration(NamedTuple):
@@ -69,6 +70,7 @@ class Monitored(BaseModel, defer_build=True):
         sampling_config: ScorerSamplingConfig,
         backfill: Backfill = None,
         max_cost: float | None = None,
+        max_daily_cost: float | None = None,
         delay: Duration | None = None,
         max_workers: int | None = None,
     ) -> Self:
@@ -76,16 +78,18 @@ class Monitored(BaseModel, defer_build=True):
 
             safety = Safety().register().start(sampling_config=ScorerSamplingConfig(sample_rate=0.1), max_cost=5)
 
-        `backfill` adds earlier traces: True for all, a length of time such as "7d", or a datetime. `max_cost` is in US
-        dollars over the scorer's whole life. `delay` is how long a trace or a conversation must have been quiet: by
-        default 10 s for a trace that came over OTLP, and 5 minutes for a conversation. The last three stay as they were
-        unless given. A scorer that is not registered yet is registered first.
+        `backfill` adds earlier traces: True for all, a length of time such as "7d", or a date. `max_cost` is in US
+        dollars over the scorer's whole life, and `max_daily_cost` over each UTC day. `delay` is how long a trace or a
+        conversation must have been quiet: by default 10 s for a trace that came over OTLP, and 5 minutes for a
+        conversation. The last four stay as they were unless given. A new or changed scorer is registered first.
         """
         from genai_nb.genai.monitoring import registry
 
-        limits = {"max_cost": max_cost, "delay": delay, "max_workers": max_workers}
+        limits = {"max_cost": max_cost, "max_daily_cost": max_daily_cost, "delay": delay, "max_workers": max_workers}
         with self._at_home(experiment_id) as experiment:
-            return cast(Self, registry.start(self, name, experiment, sampling_config, backfill, **limits))
+            return cast(
+                Self, registry.start(cast("Scorer", self), name, experiment, sampling_config, backfill, **limits)
+            )
 
     def update(
         self,
@@ -95,13 +99,14 @@ class Monitored(BaseModel, defer_build=True):
         sampling_config: ScorerSamplingConfig | None = None,
         backfill: Backfill = None,
         max_cost: float | None = None,
+        max_daily_cost: float | None = None,
         delay: Duration | None = None,
         max_workers: int | None = None,
     ) -> Self:
-        """Change the settings of `start` that are given. `filter_string=""` and `max_cost=math.inf` remove those."""
+        """Change the settings of `start` that are given. `filter_string=""` and a cost of `math.inf` remove those."""
         from genai_nb.genai.monitoring import registry
 
-        limits = {"max_cost": max_cost, "delay": delay, "max_workers": max_workers}
+        limits = {"max_cost": max_cost, "max_daily_cost": max_daily_cost, "delay": delay, "max_workers": max_workers}
         with self._at_home(experiment_id) as experiment:
             return cast(Self, registry.update(name or self.name, experiment, sampling_config, backfill, **limits))
 
@@ -118,7 +123,8 @@ class Monitored(BaseModel, defer_build=True):
     def wait(self, timeout: float | None = None) -> Monitor:
         """Block until the traces now waiting are scored and the alerts checked, and return its `progress()`.
 
-        If no other process is running the scorer, this one does. Raises `StopRun` if the scorer is paused.
+        If no other process is running the scorer, this one does. Raises `StopRun` if the scorer is paused. Traces that
+        are put off for over 10 s, by `delay` or before another try, are not waited for.
         """
         from genai_nb.genai.monitoring import progress
 
@@ -160,6 +166,7 @@ class Monitored(BaseModel, defer_build=True):
         `metric` is "mean" (the default; for yes and no, the share of yes), "pass_rate" (the default with a `pass_if`),
         "error_rate" (the scorer's) or "app_error_rate". It is taken over the sampled traces that began within `window`,
         once there are `min_count`. `score` names the feedback, if that is not named after the scorer.
+        A paused scorer gives no scores to alert on; `metric="backlog", above=500` tells when that many traces wait.
 
         `notify` is called with an `AlertEvent`, and `webhook` is posted the same as JSON. A URL is never stored, so for
         `genai-nb monitor` give "$NAME", the environment variable that holds it. An alert replaces the one of its
@@ -184,11 +191,6 @@ class Monitored(BaseModel, defer_build=True):
 
         store, monitor = self._monitor()
         return monitors_alerts.history(store, monitor.key)
-
-    def is_registered_as(self, name: str | None, experiment_id: str | None) -> bool:
-        """Whether this copy came from the registry under that name and experiment. None stands for its own."""
-        own = self._registration
-        return own is not None and name in (None, self.name) and str(experiment_id) in ("None", own.experiment_id)
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, Any] | None:
         return None if self._registration is None else presenter.current().mimebundle(self)

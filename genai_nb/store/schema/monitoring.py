@@ -1,6 +1,6 @@
 """Format 2: registered scorers, their progress and their alerts.
 
-The triggers that fill `monitor_queue` exist only while a scorer is started; see `store.monitors_queue`.
+The triggers that fill `monitor_queue` exist only while a scorer is started; see `store.monitors_triggers`.
 """
 
 SCRIPT = """
@@ -14,6 +14,7 @@ CREATE TABLE monitors ( -- one for each registered scorer
     since_ms INTEGER, -- traces that ended earlier are left alone
     delay_ms INTEGER,
     max_cost REAL,
+    max_daily_cost REAL,
     max_workers INTEGER,
     score_names TEXT NOT NULL DEFAULT '[]', -- JSON
     scored INTEGER NOT NULL DEFAULT 0, -- like the three columns after it: how many results are in that state
@@ -23,6 +24,8 @@ CREATE TABLE monitors ( -- one for each registered scorer
     last_scored_ms INTEGER,
     calls INTEGER NOT NULL DEFAULT 0,
     cost REAL NOT NULL DEFAULT 0,
+    day INTEGER, -- the last UTC day, counted from 1970, on which it spent
+    day_cost REAL NOT NULL DEFAULT 0,
     unpriced INTEGER NOT NULL DEFAULT 0, -- 1 once a call's cost was unknown
     host TEXT, -- with pid and heartbeat_ms: the lease of the one process that runs it
     pid INTEGER,
@@ -59,12 +62,18 @@ CREATE TABLE monitor_results (
 ) WITHOUT ROWID;
 CREATE TRIGGER monitors_forget_trace AFTER DELETE ON traces BEGIN
     DELETE FROM monitor_queue WHERE trace = OLD.id; DELETE FROM monitor_results WHERE trace = OLD.id; END;
+CREATE TABLE monitor_replies ( -- like judge_cache, for monitors' judges: only the newest are kept
+    id INTEGER PRIMARY KEY,
+    key TEXT NOT NULL UNIQUE,
+    reply TEXT NOT NULL,
+    created_ms INTEGER NOT NULL
+);
 CREATE TABLE alerts (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     monitor INTEGER NOT NULL REFERENCES monitors,
     name TEXT NOT NULL,
     score TEXT NOT NULL,
-    metric TEXT NOT NULL, -- pass_rate, mean, error_rate or app_error_rate
+    metric TEXT NOT NULL, -- pass_rate, mean, error_rate, app_error_rate or backlog
     below REAL,
     above REAL,
     margin REAL NOT NULL,

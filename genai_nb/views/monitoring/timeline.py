@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from genai_nb import presenter, store
-from genai_nb.entities import Experiment
+from genai_nb.entities import Experiment, times
 from genai_nb.entities.ids import now_ms
 from genai_nb.exceptions import InvalidInput
 from genai_nb.genai.monitoring.arguments import Duration, milliseconds
@@ -158,9 +158,6 @@ def _length(argument: str, given: Duration | None) -> int | None:
 def _moment(argument: str, given: Moment | None) -> int | None:
     if given is None:
         return None
-    try:
-        return round(datetime.datetime.fromisoformat(str(given)).timestamp() * 1000)
-    except ValueError:
-        raise InvalidInput(
-            f"`{argument}` must be a date or a time such as '2026-03-01 14:00', not {given!r}."
-        ) from None
+    if (found := times.moment(given)) is None:
+        raise InvalidInput(f"`{argument}` must be a date or a time such as '2026-03-01 14:00', not {given!r}.")
+    return round(found.timestamp() * 1000)

@@ -1,0 +1,20 @@
+"""The store of a command that has nothing to do in a new one."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from genai_nb.exceptions import InvalidInput
+
+if TYPE_CHECKING:
+    from genai_nb.store import Store
+
+
+def existing_store() -> Store:
+    """Opening a store creates it, which would hide a command's being run in the wrong folder."""
+    from genai_nb import store
+
+    found = store.current()
+    if not found.path.exists():
+        raise InvalidInput(f"There is no store at {found.path}. Run this in your project, or set GENAI_NB_DB.")
+    return found
