@@ -24,11 +24,13 @@ dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
 openai = pytest.importorskip("openai")
 
+HTTP = "127.0.0.1:0"  # a scheduler serves HTTP even without a dashboard, by default on a port that may be taken
+
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     folder = tmp_path_factory.mktemp("workers")
-    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None, "local_directory": str(folder)}
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": HTTP, "local_directory": str(folder)}
     # By default a local cluster gives up a worker that happens to be down 15 seconds after an earlier death.
     patience = dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"})
     with patience, pytest.MonkeyPatch.context() as patch:
@@ -242,7 +244,7 @@ def test_a_module_that_the_workers_lack_stops_the_run_with_its_name(client, tmp_
 
 def test_a_cluster_of_threads_works_and_one_without_workers_does_not_hang(monkeypatch):
     monkeypatch.setattr(dispatch, "NO_WORKER_SECONDS", 0.2)
-    with distributed.Client(processes=False, n_workers=1, dashboard_address=None, silence_logs=50) as threads:
+    with distributed.Client(processes=False, n_workers=1, dashboard_address=HTTP, silence_logs=50) as threads:
         assert gn.evaluate(questions(20), [exact], lambda i: i, executor=threads).passed
         threads.retire_workers(list(threads.nthreads()), close_workers=True)
         with pytest.raises(StopRun, match="no worker"):
@@ -251,7 +253,7 @@ def test_a_cluster_of_threads_works_and_one_without_workers_does_not_hang(monkey
 
 def test_an_asynchronous_client_must_be_awaited():
     async def main():
-        options = {"processes": False, "n_workers": 1, "dashboard_address": None, "silence_logs": 50}
+        options = {"processes": False, "n_workers": 1, "dashboard_address": HTTP, "silence_logs": 50}
         async with distributed.Client(asynchronous=True, **options) as client:
             with pytest.raises(InvalidInput, match="await aevaluate"):
                 gn.evaluate(answered(0, 1), [exact], executor=client)
