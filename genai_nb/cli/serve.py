@@ -99,8 +99,10 @@ def _receiving(app: Any, tokens: tuple[str, str], shown: str, address: str, max_
 def _forward(endpoint: str, headers: list[str]) -> None:
     from genai_nb.interop.otlp.forwarding import forward_traces
 
+    # Commas part them, as in OTEL_EXPORTER_OTLP_HEADERS.
+    headers = [header for listed in headers for header in listed.split(",") if header.strip()]
     if not all("=" in header for header in headers):
-        raise InvalidInput("Write each --forward-header as name=value.")
+        raise InvalidInput("Write each --forward-header as name=value, with %20 for a space and %2C for a comma.")
     pairs = (header.partition("=") for header in headers)
     forward_traces(endpoint, {name.strip(): unquote(value.strip()) for name, _, value in pairs})
 

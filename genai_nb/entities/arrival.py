@@ -12,8 +12,8 @@ from typing import Any
 
 from genai_nb.entities import keys, usage
 from genai_nb.entities.content import request_preview, response_preview
-from genai_nb.entities.encoding import dumps, encode
-from genai_nb.entities.span import Span, SpanStatusCode
+from genai_nb.entities.encoding import dumps
+from genai_nb.entities.span import Span, SpanStatusCode, SpanType
 from genai_nb.entities.trace import Trace, TraceData, TraceInfo, TraceState
 
 # Span attributes
@@ -29,6 +29,15 @@ BORROWED = "genai_nb.borrowedValues"  # on a root whose inputs and outputs are t
 TOTALS = (keys.TRACE_USAGE, keys.TRACE_COST)
 FIELDS = ((SESSION, keys.SESSION), (USER, keys.USER))
 _SPAN_FIELDS = attrgetter(*(field.name for field in fields(Span)))
+_ASIDES = (
+    SpanType.EMBEDDING,
+    SpanType.RETRIEVER,
+    SpanType.RERANKER,
+    SpanType.TOOL,
+    SpanType.MEMORY,
+    SpanType.GUARDRAIL,
+    SpanType.EVALUATOR,
+)
 _MACHINE = ("telemetry.", "process.", "os.", "host.", "container.", "k8s.", "service.instance.", "genai_nb.", "mlflow.")
 
 
@@ -62,14 +71,6 @@ def copied(span: Span, kind: type[Span]) -> Span:
     copy = kind(*_SPAN_FIELDS(span))
     copy.own_attributes = dict(span.own_attributes)
     return copy
-
-
-def footprint(span: Span) -> int:
-    """About how many bytes of memory it holds."""
-    size = 600 + len(span.inputs_json or "") + len(span.outputs_json or "")
-    if span.own_attributes or span.events:
-        size += len(encode([span.own_attributes, *(event.attributes for event in span.events)]))
-    return size
 
 
 def as_sent(span: Span) -> Span:
@@ -143,9 +144,7 @@ def _as_root(span: Span, ordered: Sequence[Span]) -> Span:
         span = _moved(span, None)
     if span.inputs_json is not None or span.outputs_json is not None or RESOURCE not in span.own_attributes:
         return span
-    answering = [other for other in ordered if other.outputs_json is not None]
-    last = max(answering, key=lambda other: other.end_time_ns or 0, default=None)
-    outputs = last.outputs_json if last and span.status.status_code is not SpanStatusCode.ERROR else None
+    outputs = None if span.status.status_code is SpanStatusCode.ERROR else _last_outputs(ordered)
     inputs = _first_inputs(ordered)
     if inputs is None and outputs is None:
         return span
@@ -160,6 +159,17 @@ def _moved(span: Span, parent_id: str | None) -> Span:
 
 def _first_inputs(ordered: Sequence[Span]) -> str | None:
     return next((span.inputs_json for span in ordered if span.inputs_json is not None), None)
+
+
+def _last_outputs(ordered: Sequence[Span]) -> str | None:
+    """An app may go on to check or to index its answer. Such a step, or a call within it, counts only if alone."""
+    asides: set[str | None] = set()
+    for span in ordered:
+        if span.span_type in _ASIDES or span.parent_id in asides:
+            asides.add(span.span_id)
+    answering = (span for span in ordered if span.outputs_json is not None)
+    last = max(answering, key=lambda span: (span.span_id not in asides, span.end_time_ns or 0), default=None)
+    return last.outputs_json if last else None
 
 
 def _describe_by_root(info: TraceInfo, root: Span) -> None:
@@ -178,6 +188,8 @@ def _gather_fields(info: TraceInfo, spans: Sequence[Span]) -> None:
     """Any span may name the session, the user, metadata and tags. The first of `spans` to do so decides."""
     for span in reversed(spans):
         attributes = span.own_attributes
+        if attributes.keys().isdisjoint((SESSION, USER, METADATA, TAGS)):
+            continue
         for attribute, key in FIELDS:
             if attributes.get(attribute) is not None:
                 info.trace_metadata[key] = _as_text(attributes[attribute])

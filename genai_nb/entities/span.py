@@ -6,12 +6,13 @@ import binascii
 import functools
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from enum import StrEnum
+from operator import attrgetter
 from typing import Any
 
 from genai_nb.entities import failure, keys, link
-from genai_nb.entities.encoding import clean_text, dumps, loads, plain, snapshot
+from genai_nb.entities.encoding import clean_text, dumps, encode, loads, plain, snapshot
 from genai_nb.exceptions import InvalidInput
 
 
@@ -202,6 +203,10 @@ class Span:
         return texts
 
 
+span_fields = attrgetter(*(one.name for one in fields(Span)))
+"""`Span(*span_fields(span))` is a plain copy of a span of any kind."""
+
+
 class LiveSpan(Span):
     """A span that is still open. Each value is copied and masked at the moment it is set."""
 
@@ -263,6 +268,14 @@ class LiveSpan(Span):
 
     def _ended(self) -> None:
         """Where the tracer takes over."""
+
+
+def footprint(span: Span) -> int:
+    """About how many bytes of memory it holds."""
+    size = 600 + len(span.inputs_json or "") + len(span.outputs_json or "")
+    if span.own_attributes or span.events:
+        size += len(encode([span.own_attributes, *(event.attributes for event in span.events)]))
+    return size
 
 
 @functools.lru_cache(maxsize=64)  # the spans of a trace repeat its id and their parents'

@@ -16,12 +16,12 @@ from genai_nb.entities.arrival import (
     assemble,
     awaits_caller,
     by_trace,
-    footprint,
     supersedes,
     with_stated,
 )
 from genai_nb.entities.encoding import dumps
 from genai_nb.entities.ids import now_ms
+from genai_nb.entities.span import footprint
 from genai_nb.store import arrivals_feedback, traces
 from genai_nb.store.database import Store
 from genai_nb.store.sql import IN_LIST, insert_many, scalar, trace_keys

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from genai_nb.entities import Span, SpanEvent, SpanStatus, Trace, TraceData, TraceInfo, TraceState, keys
-from genai_nb.entities.arrival import footprint
 from genai_nb.entities.content import request_preview, response_preview
 from genai_nb.entities.encoding import dumps, loads
-from genai_nb.entities.span import OK
+from genai_nb.entities.span import OK, footprint
 from genai_nb.exceptions import NotFound
 from genai_nb.runtime import collector
 from genai_nb.store import assessment_rows

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import logging
 import secrets
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from typing import TypeVar
 from urllib.parse import unquote
@@ -19,13 +20,13 @@ from starlette.routing import Mount, Route
 from starlette.types import ASGIApp
 
 from genai_nb.entities import masking
-from genai_nb.entities.encoding import valid_unicode
-from genai_nb.exceptions import InvalidInput, MlflowException, StoreError
-from genai_nb.interop.otlp import forwarding, protobuf_form
+from genai_nb.entities.encoding import clean_text
+from genai_nb.exceptions import MlflowException, StoreError
+from genai_nb.interop.otlp import forwarding
 from genai_nb.interop.otlp.wire import JSON, PROTOBUF, Decoded
-from genai_nb.store import Store, arrivals, arrivals_feedback
-from genai_nb.tracing.recording import warn_once
+from genai_nb.store import Store, arrivals
 from genai_nb.web import intake
+from genai_nb.web import receiver_answers as answers
 from genai_nb.web.guard import WRONG_TOKEN, bearer_token
 from genai_nb.web.review_server import MAX_REQUEST_BYTES
 
@@ -37,7 +38,10 @@ MAX_HELD_BYTES = 20_000_000
 """About two seconds of work, so that whatever is let in is answered well within an exporter's time limit."""
 READ_SECONDS = 30
 SETTLE_SECONDS = 5
+QUIET_SECONDS = 600
+"""Between two warnings of one kind."""
 
+_log = logging.getLogger("genai_nb")
 _BUSY = "The receiver is busy, and has not stored this request. Send it again."
 
 
@@ -49,6 +53,7 @@ def receiving(
     routes = [
         Route("/v1/traces", receiver.guarded(receiver.traces), methods=["POST"]),
         Route("/v1/feedback", receiver.guarded(receiver.feedback), methods=["POST"]),
+        *(Route(f"/v1/{signal}", receiver.guarded(_not_taken), methods=["POST"]) for signal in ("logs", "metrics")),
         Mount("", others),
     ]
     return Starlette(routes=routes, lifespan=receiver.lifespan)
@@ -59,6 +64,7 @@ class _Receiver:
         self._store, self._experiment_id, self._max_bytes = store, experiment_id, max_bytes
         self._tokens = [token.encode() for token in tokens]
         self._requests = self._held_bytes = 0
+        self._quiet_until: dict[tuple[str, int], float] = {}
         for token in tokens:
             masking.remember(token)
 
@@ -82,10 +88,15 @@ class _Receiver:
                 if not any(secrets.compare_digest(given, token) for token in self._tokens):
                     raise HTTPException(401, WRONG_TOKEN, {"WWW-Authenticate": "Bearer"})
                 if self._requests > MAX_REQUESTS:
-                    raise _later(429, _BUSY, 1)
+                    raise answers.later(429, _BUSY, 1)
                 return await handle(request)
             except (HTTPException, MlflowException, ClientDisconnect, TimeoutError) as error:
-                return _refusal(_as_http(error), _media_type(request) == PROTOBUF)
+                refused = answers.as_http(error)
+                if refused.status_code not in (429, 503):
+                    self._tell_owner(
+                        f"A request to {request.scope['path']} was refused", refused.status_code, refused.detail
+                    )
+                return answers.refusal(refused, _media_type(request) == PROTOBUF)
             finally:
                 self._requests -= 1
                 self._held_bytes -= request.state.held_bytes
@@ -96,18 +107,32 @@ class _Receiver:
         media_type = _media_type(request)
         if media_type not in (PROTOBUF, JSON):
             raise HTTPException(415, f"Content-Type must be {PROTOBUF} or {JSON}. OTLP/gRPC is not spoken.")
-        body = await self._body(request, self._max_bytes)
+        try:
+            body = await self._body(request, self._max_bytes)
+        except intake.TooLarge as error:
+            cure = "Lower the app's OTEL_BSP_MAX_EXPORT_BATCH_SIZE, or raise --max-request-bytes of `genai-nb serve`."
+            raise HTTPException(413, f"{error} {cure}") from None
 
         def store() -> Decoded:
             chosen = self._chosen_experiment(request)
             return intake.store_spans(self._store, body, media_type == JSON, chosen, self._experiment_id)
 
-        return _success(await self._in_turn(store), media_type)
+        decoded = await self._in_turn(store)
+        if decoded.rejected:
+            self._tell_owner("Spans were left out of a request", 200, decoded.complaint())
+        return answers.success(decoded, media_type)
 
     async def feedback(self, request: Request) -> Response:
         body = await self._body(request, min(MAX_FEEDBACK_BYTES, self._max_bytes))
         answer = await self._in_turn(lambda: intake.store_feedback(self._store, body))
         return JSONResponse(answer, 200 if answer["status"] == "stored" else 202)
+
+    def _tell_owner(self, event: str, status: int, cause: str) -> None:
+        """An SDK drops what is refused, and most say nothing of it, or not why."""
+        now = time.monotonic()
+        if now >= self._quiet_until.get((event, status), now):
+            self._quiet_until[event, status] = now + QUIET_SECONDS
+            _log.warning("%s (%d). %s", event, status, clean_text(cause))
 
     async def _in_turn(self, work: Callable[[], T]) -> T:
         return await anyio.to_thread.run_sync(work, limiter=self._worker)
@@ -133,7 +158,7 @@ class _Receiver:
         """Count `size` bytes as this request's, if there is room. One that is alone always has room."""
         others = self._held_bytes - request.state.held_bytes
         if others and others + size > MAX_HELD_BYTES:
-            raise _later(429, _BUSY, 1)
+            raise answers.later(429, _BUSY, 1)
         self._held_bytes, request.state.held_bytes = others + size, size
 
     def _chosen_experiment(self, request: Request) -> str | None:
@@ -151,52 +176,17 @@ class _Receiver:
             except StoreError:
                 pass  # the senders are told of it, and this is tried again
             except Exception:
-                logging.getLogger("genai_nb").exception("Waiting traces and feedback could not be settled.")
+                _log.exception("Waiting traces and feedback could not be settled.")
             await anyio.sleep(SETTLE_SECONDS)
+
+
+async def _not_taken(_: Request) -> Response:
+    raise HTTPException(
+        404,
+        "Only traces are received. Give the app OTEL_EXPORTER_OTLP_TRACES_ENDPOINT instead of"
+        " OTEL_EXPORTER_OTLP_ENDPOINT, and have it record messages on spans.",
+    )
 
 
 def _media_type(request: Request) -> str:
     return request.headers.get("content-type", "").partition(";")[0].strip().lower()
-
-
-def _later(status: int, message: str, seconds: int) -> HTTPException:
-    return HTTPException(status, message, {"Retry-After": str(seconds)})
-
-
-def _as_http(error: Exception) -> HTTPException:
-    match error:
-        case HTTPException():
-            return error
-        case intake.TooLarge():
-            return HTTPException(413, str(error))
-        case InvalidInput():
-            return HTTPException(400, str(error))
-        case arrivals_feedback.Full():
-            return _later(429, str(error), 60)
-        case StoreError():
-            warn_once(f"Senders are being told to try again. {error}")
-            return _later(503, "The store cannot be written just now. Send this request again.", 2)
-        case MlflowException():  # the extra for protobuf is missing
-            warn_once(str(error))
-            return HTTPException(415, f"This server lacks the otel extra, and so takes only {JSON}.")
-    return _later(503, "The request did not arrive whole in time. Send it again.", 1)
-
-
-def _success(decoded: Decoded, media_type: str) -> Response:
-    if media_type == JSON:
-        partly = {"rejectedSpans": str(decoded.rejected), "errorMessage": decoded.complaint()}
-        return JSONResponse({"partialSuccess": partly} if decoded.rejected else {})
-    response = protobuf_form.messages().ExportTraceServiceResponse()
-    if decoded.rejected:
-        response.partial_success.rejected_spans = decoded.rejected
-        response.partial_success.error_message = decoded.complaint()
-    return Response(response.SerializeToString(), media_type=PROTOBUF)
-
-
-def _refusal(error: HTTPException, in_protobuf: bool) -> Response:
-    """OTLP asks for a `google.rpc.Status` in the request's own encoding. Its `code` is not used."""
-    message = valid_unicode(error.detail)
-    if in_protobuf:
-        with contextlib.suppress(MlflowException):
-            return Response(protobuf_form.status(message), error.status_code, error.headers, PROTOBUF)
-    return JSONResponse({"message": message}, error.status_code, error.headers)

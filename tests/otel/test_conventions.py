@@ -43,6 +43,7 @@ GEN_AI = {
     "gen_ai.conversation.id": "s1",
     "user.id": "ann",
 }
+SDK_CALL = {"toolCallId": "c1", "toolName": "weather"}
 USAGE = {"input_tokens": 1000, "output_tokens": 100, "total_tokens": 1100}
 
 
@@ -124,6 +125,30 @@ CHATS = {
                     },
                     {"message.role": "tool", "message.content": "sunny", "message.tool_call_id": "c1"},
                 ],
+            ),
+        }
+    ),
+    "ai sdk": span(
+        attributes={
+            "ai.operationId": "ai.generateText.doGenerate",
+            "ai.model.provider": "openai.chat",
+            "ai.model.id": "gpt-4o-mini",
+            "gen_ai.system": "openai.chat",
+            "ai.usage.inputTokens": 1000,
+            "ai.usage.outputTokens": 100,
+            "ai.telemetry.metadata.sessionId": "s1",
+            "ai.telemetry.metadata.userId": "ann",
+            "ai.response.text": ANSWER["content"],
+            "ai.prompt.messages": json.dumps(
+                [
+                    ASKED[0],
+                    {"role": "user", "content": [{"type": "text", "text": "北京天气?"}]},
+                    {"role": "assistant", "content": [{"type": "tool-call", **SDK_CALL, "input": {"city": "北京"}}]},
+                    {
+                        "role": "tool",
+                        "content": [{"type": "tool-result", **SDK_CALL, "output": {"type": "text", "value": "sunny"}}],
+                    },
+                ]
             ),
         }
     ),

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import time
 
 import pytest
 from opentelemetry.trace import set_span_in_context
@@ -74,6 +75,19 @@ def test_spans_inside_a_traced_function_join_its_trace(sdk):
     }
     assert parents(trace) == {"outer": None, **expected}
     assert trace.info.token_usage["input_tokens"] == 4 and trace.info.trace_metadata["mlflow.trace.session"] == "s1"
+
+
+def test_a_joined_span_keeps_the_start_that_its_library_gave_and_tags_the_trace(sdk):
+    tracer = sdk.get_tracer("library")
+    with gn.start_span("outer") as outer:
+        before_the_call = time.time_ns()
+        time.sleep(0.02)
+        tracer.start_span("call", start_time=before_the_call, attributes={"mlflow.traceTag.team": "a"}).end()
+        tracer.start_span("early", start_time=1).end()
+    trace = gn.get_trace(outer.trace_id)
+    starts = {span.name: span.start_time_ns for span in trace.data.spans}
+    assert starts == {"outer": outer.start_time_ns, "early": outer.start_time_ns, "call": before_the_call}
+    assert trace.info.tags["team"] == "a"
 
 
 def test_nothing_is_stored_while_tracing_is_off_and_an_abandoned_span_is_forgotten(sdk):

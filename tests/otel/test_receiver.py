@@ -21,7 +21,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 import genai_nb as gn
-from genai_nb.web import intake
+from genai_nb.web import intake, receiver_answers
 from genai_nb.web import receiver as routes
 from tests import processes
 from tests.otel.senders import JSON, PROTOBUF, REMOTE, as_protobuf, document, post, span, trace_id
@@ -184,7 +184,7 @@ def test_a_full_disk_is_retryable_and_the_sdk_retries(receiver, fresh_store, mon
     answer = receiver.send(document(span(attributes={"input.value": "x " * 50_000})))
     assert (answer.status, answer.headers["Retry-After"], committed(fresh_store)) == (503, "2", 0)
     refused = threading.Event()
-    monkeypatch.setattr(routes, "warn_once", lambda message: refused.set())
+    monkeypatch.setattr(receiver_answers, "warn_once", lambda message: refused.set())
     provider = exporting(receiver, timeout=100)
     provider.get_tracer("app").start_span("big", attributes={"input.value": "x " * 50_000}).end()
     with ThreadPoolExecutor(1) as pool:
@@ -202,12 +202,28 @@ def test_the_server_ends_the_wait_for_a_calling_service(monkeypatch, request):
     assert processes.wait_until(lambda: gn.get_trace(trace_id()).info.state == "OK")
 
 
+def test_the_owner_hears_once_of_each_kind_of_loss(receiver, caplog):
+    for _ in range(2):
+        post(receiver.otlp_endpoint, document(span()), "a-wrong-token-0123456789")
+        receiver.send(document(span(), span(spanId="", name="nameless")))
+        receiver.send(gzip.compress(b" " * 10_000_001), headers=GZIP)
+    wrong, partly, large = caplog.messages
+    assert "(401)" in wrong and "a-wrong-token" not in wrong
+    assert "'nameless' cannot be used" in partly and "OTEL_BSP_MAX_EXPORT_BATCH_SIZE" in large
+
+
+@pytest.mark.parametrize("signal", ["logs", "metrics"])
+def test_other_signals_are_refused_with_the_cure(receiver, signal):
+    answer = post(f"{receiver.address}/v1/{signal}", b"", receiver.ingest_token, PROTOBUF)
+    assert answer.status == 404 and "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT" in Status.FromString(answer.body).message
+
+
 def test_the_command_starts_with_no_store_and_forwards_before_it_ends(receiver, tmp_path):
     path = tmp_path / "new" / "store.db"
     options = ["--experiment", "prod", "--forward-to", receiver.address]
     env = os.environ | {
         "GENAI_NB_DB": str(path),
-        "GENAI_NB_FORWARD_HEADERS": f"Authorization=Bearer%20{receiver.ingest_token}",
+        "GENAI_NB_FORWARD_HEADERS": f"x-team=a,Authorization=Bearer%20{receiver.ingest_token}",
     }
     command = [processes.COMMAND, "serve", "--port", "0", *options]
     with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as server:

@@ -12,6 +12,8 @@ from genai_nb.llm import prices
 _PREFIXES = {
     "aws.bedrock": "bedrock",
     "aws": "bedrock",
+    "amazon-bedrock": "bedrock",
+    "google": "gemini",
     "azure.ai.openai": "azure",
     "az.ai.openai": "azure",
     "gcp.gemini": "gemini",

@@ -4,19 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from genai_nb.entities import SpanEvent, SpanType, arrival
-from genai_nb.entities.encoding import dumps
-from genai_nb.interop.otlp.reading import (
-    Attributes,
-    Reading,
-    chat_reply,
-    content_of,
-    document,
-    from_json,
-    structured,
-    tool_call,
-    unflatten,
-)
+from genai_nb.entities import SpanEvent, SpanType
+from genai_nb.interop.otlp.reading import Attributes, Reading, from_json, structured, unflatten
+from genai_nb.interop.otlp.shapes import chat_reply, document, messages_of, tool_call, tool_result
 
 OPERATION = "gen_ai.operation.name"
 TYPES = {
@@ -54,26 +44,33 @@ def read(span: Reading) -> None:
     asked, answered = _take_messages(span, asked, answered)
     inputs = {"messages": asked} if asked else _take_inputs(span)
     outputs = chat_reply(answered) if answered else _take_outputs(span)
-    if span.inputs is None:
-        span.inputs = inputs
-    if span.outputs is None:
-        span.outputs = outputs
-    if "gen_ai.tool.definitions" in attributes:
-        attributes["mlflow.chat.tools"] = structured(span.take("gen_ai.tool.definitions"))
-    if session := span.take("gen_ai.conversation.id", "traceloop.association.properties.session_id"):
-        attributes.setdefault(arrival.SESSION, session)
-    if user := span.take("traceloop.association.properties.user_id"):
-        attributes.setdefault(arrival.USER, user)
+    operation = attributes.get(OPERATION) or attributes.get("llm.request.type") or attributes.get("traceloop.span.kind")
+    span.fill(_ALL_TYPES.get(str(operation)), inputs, outputs)
+    if "pydantic_ai.all_messages" in attributes:
+        _read_pydantic_run(span)
+    span.offer_tools(structured(span.take("gen_ai.tool.definitions")))
+    span.identify(
+        span.take("gen_ai.conversation.id", "traceloop.association.properties.session_id"),
+        span.take("traceloop.association.properties.user_id"),
+    )
     span.model = span.model or span.take("gen_ai.response.model", "gen_ai.request.model")
     span.provider = span.provider or attributes.get("gen_ai.provider.name") or attributes.get("gen_ai.system")
     _count_tokens(span)
-    operation = attributes.get(OPERATION) or attributes.get("llm.request.type") or attributes.get("traceloop.span.kind")
-    span.span_type = span.span_type or _ALL_TYPES.get(str(operation))
     if span.span_type is None and span.model:
         span.span_type = SpanType.CHAT_MODEL if asked else SpanType.LLM
     # The tool scorers know a tool by its span's name, which here is "execute_tool <name>".
     if span.span_type == SpanType.TOOL and (tool := attributes.get("gen_ai.tool.name")):
         span.name = str(tool)
+
+
+def _read_pydantic_run(span: Reading) -> None:
+    """Pydantic AI gives a run's result apart. The last reply may be only the tool call that carried it."""
+    if "final_result" not in span.attributes:
+        return
+    messages = _messages(span.attributes["pydantic_ai.all_messages"]) or []
+    turns = [at for at, message in enumerate(messages) if isinstance(message, dict) and message.get("role") == "user"]
+    if turns:
+        span.fill(None, {"messages": messages[: turns[-1] + 1]}, structured(span.take("final_result")))
 
 
 def _count_tokens(span: Reading) -> None:
@@ -104,11 +101,15 @@ def _take_messages(span: Reading, asked: list[Any], answered: list[Any]) -> tupl
 
 
 def _take_list(span: Reading, name: str) -> list[Any]:
-    messages = structured(span.attributes.get(name))
-    if not isinstance(messages, list):
+    if (messages := _messages(span.attributes.get(name))) is None:
         return []
     del span.attributes[name]
-    return [converted for message in messages for converted in _from_parts(message)]
+    return messages
+
+
+def _messages(value: Any) -> list[Any] | None:
+    given = structured(value)
+    return [converted for message in given for converted in _from_parts(message)] if isinstance(given, list) else None
 
 
 def _take_inputs(span: Reading) -> Any:
@@ -138,28 +139,17 @@ def _document(item: Any) -> Any:
 
 
 def _from_parts(message: Any) -> list[Any]:
-    """A message of typed parts as OpenAI's messages: each tool's result is one of its own."""
     if not isinstance(message, dict) or not isinstance(message.get("parts"), list):
         return [message]
-    parts, calls, results = [], [], []
-    for part in message.pop("parts"):
-        kind = part.get("type") if isinstance(part, dict) else None
-        if kind == "tool_call":
-            calls.append(tool_call(part.get("id"), part.get("name"), _as_text(part.get("arguments", {}))))
-        elif kind == "tool_call_response":
-            response = _as_text(part.get("response", part.get("result")))
-            results.append({"role": "tool", "tool_call_id": part.get("id"), "content": response})
-        else:
-            parts.append(_part(part, kind))
-    if results and not parts and not calls:
-        return results
-    message["content"] = content_of(parts)
-    if calls:
-        message["tool_calls"] = calls
-    return [*results, message]
+    return messages_of(message, [_part(part) for part in message.pop("parts")])
 
 
-def _part(part: Any, kind: Any) -> Any:
+def _part(part: Any) -> Any:
+    kind = part.get("type") if isinstance(part, dict) else None
+    if kind == "tool_call":
+        return tool_call(part.get("id"), part.get("name"), part.get("arguments", {}))
+    if kind == "tool_call_response":
+        return tool_result(part.get("id"), part.get("response", part.get("result")))
     if kind == "text":
         return {"type": "text", "text": part.get("content")}
     if kind in ("uri", "blob") and part.get("modality") == "image":
@@ -214,7 +204,3 @@ def _from_event(body: Attributes, role: str) -> Attributes:
     if "tool_calls" in message:
         message["tool_calls"] = structured(message["tool_calls"])
     return message
-
-
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else dumps(value)

@@ -6,14 +6,25 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from genai_nb.entities import LiveSpan, Span, SpanEvent, SpanStatus, SpanStatusCode, SpanType, TraceInfo, arrival, keys
+from genai_nb.entities import (
+    LiveSpan,
+    Span,
+    SpanEvent,
+    SpanStatus,
+    SpanStatusCode,
+    SpanType,
+    TraceInfo,
+    arrival,
+    keys,
+    link,
+)
 from genai_nb.entities.arrival import Arrival
 from genai_nb.entities.clues import worth_a_look
 from genai_nb.entities.encoding import MAX_VALUE_BYTES, clean_text, dumps, loads, plain, snapshot
 from genai_nb.entities.masking import has_user_mask, mask_field
 from genai_nb.entities.span import OK, UNSET
 from genai_nb.exceptions import InvalidInput
-from genai_nb.interop.otlp import costs, gen_ai, mlflow_keys, openinference, wire
+from genai_nb.interop.otlp import ai_sdk, costs, gen_ai, mlflow_keys, openinference, wire
 from genai_nb.interop.otlp.reading import Reading
 from genai_nb.interop.otlp.wire import Decoded, WireSpan
 from genai_nb.tracing import recording
@@ -21,6 +32,19 @@ from genai_nb.tracing.settings import settings
 
 _LATEST_NS = 2**63 - 1
 _NO_TRACE, _NO_SPAN = "0" * 32, "0" * 16
+_HEADERS = (
+    "http.request.header.",
+    "http.response.header.",
+    "rpc.request.metadata.",
+    "rpc.grpc.request.metadata.",
+    "ai.request.headers.",
+)
+_NO_MESSAGES = (
+    "Model calls are coming without their messages, so scorers will find no question or answer in them. Set the"
+    " instrumentation to record content on spans, not in log records. For OpenTelemetry's own, that takes"
+    " OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental and"
+    " OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=span_only in the app's environment."
+)
 _OURS = (arrival.SENT_PARENT, arrival.BORROWED)
 
 
@@ -32,7 +56,7 @@ def convert(decoded: Decoded) -> list[Arrival]:
             arrivals.append(converter.arrival(span))
         except InvalidInput as error:
             decoded.reject(span.name, error)
-        except (AttributeError, KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
+        except wire.MALFORMED as error:
             decoded.reject(span.name, f"an attribute has the wrong form ({type(error).__name__}: {error}).")
     return arrivals
 
@@ -78,8 +102,10 @@ class Converter:
         reading = Reading(sent.name, sent.attributes, sent.events)
         for read in _readers(tuple(sent.attributes), bool(sent.events)):
             read(reading)
+        if reading.span_type == SpanType.CHAT_MODEL and reading.inputs is None and reading.outputs is None:
+            recording.warn_once(_NO_MESSAGES)
         if sent.links:
-            reading.attributes[wire.LINKS] = sent.links
+            reading.attributes[link.ATTRIBUTE] = sent.links
         span.name, span.span_type = self._clean(reading.name), self._clean(reading.span_type or SpanType.UNKNOWN)
         texts = _masked(reading.attributes or None, reading.inputs, reading.outputs)
         attributes = span.own_attributes = loads(texts[0]) if texts[0] else {}
@@ -161,8 +187,9 @@ def _readers(names: tuple[str, ...], has_events: bool) -> list[Callable[[Reading
     spoken: list[tuple[Callable[[Reading], None], tuple[str, ...]]] = [
         (mlflow_keys.read, ("mlflow.",)),
         (openinference.read, (openinference.KIND, "input.value", "output.value", "llm.token_count.")),
+        (ai_sdk.read, (ai_sdk.OPERATION,)),
         (gen_ai.read, ("gen_ai.", "traceloop.")),
-        (_mask_headers, ("http.request.header.", "http.response.header.")),
+        (_mask_headers, _HEADERS),
     ]
     return [
         read
@@ -174,8 +201,8 @@ def _readers(names: tuple[str, ...], has_events: bool) -> list[Callable[[Reading
 def _mask_headers(span: Reading) -> None:
     """Masking knows a header by its name, which here is the end of the attribute's, with a list of values."""
     for key, value in span.attributes.items():
-        if header := key.partition(".header.")[2]:
-            name = header.replace("_", "-")
+        if key.startswith(_HEADERS):
+            name = key.rpartition(".")[2].replace("_", "-")
             span.attributes[key] = (
                 [mask_field(name, item) for item in value]
                 if isinstance(value, list | tuple)

@@ -10,9 +10,8 @@ from typing import Any
 from genai_nb.entities import SpanEvent
 from genai_nb.entities.encoding import valid_unicode
 from genai_nb.exceptions import InvalidInput
-from genai_nb.interop.otlp.wire import KINDS, STATUSES, Decoded, WireSpan, grouped
+from genai_nb.interop.otlp.wire import KINDS, MALFORMED, STATUSES, Decoded, WireSpan, grouped
 
-_MALFORMED = (AttributeError, KeyError, TypeError, ValueError, OverflowError, RecursionError)
 _HEX = re.compile(r"[0-9a-fA-F]*")
 _BASE64_ID = re.compile(r"[A-Za-z0-9+/]{22}==|[A-Za-z0-9+/]{11}=")
 
@@ -29,9 +28,9 @@ def decode(document: Any) -> Decoded:
                 for span in _objects(scoped, "spans"):
                     try:
                         decoded.spans.append(_span(span, scope, resource))
-                    except _MALFORMED as error:
+                    except MALFORMED as error:
                         decoded.reject(span.get("name", ""), _cause(error))
-    except _MALFORMED as error:
+    except MALFORMED as error:
         raise InvalidInput(f"This is not OTLP/JSON: {_cause(error)}") from None
     return decoded
 
@@ -104,7 +103,7 @@ def _id(holder: dict[str, Any], name: str) -> str:
 def _integer(holder: dict[str, Any], name: str) -> int:
     try:
         return int(holder.get(name) or 0)
-    except _MALFORMED:
+    except MALFORMED:
         raise InvalidInput(f"`{name}` must be a whole number, not {str(holder[name])[:40]!r}.") from None
 
 

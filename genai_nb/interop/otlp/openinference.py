@@ -5,17 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from genai_nb.entities import SpanType
-from genai_nb.interop.otlp.reading import (
-    Attributes,
-    Reading,
-    chat_reply,
-    content_of,
-    document,
-    from_json,
-    structured,
-    tool_call,
-    unflatten,
-)
+from genai_nb.interop.otlp.reading import Attributes, Reading, from_json, structured, unflatten
+from genai_nb.interop.otlp.shapes import chat_reply, document, messages_of, tool_call
 from genai_nb.llm.prices import is_amount
 
 KIND = "openinference.span.kind"
@@ -28,7 +19,8 @@ _LISTS = (
     "reranker.output_documents",
     "embedding.embeddings",
 )
-_JSON = ("metadata", "llm.invocation_parameters", "tool.parameters", "llm.prompt_template.variables")
+_PARAMETERS = "llm.invocation_parameters"
+_JSON = ("metadata", _PARAMETERS, "tool.parameters", "llm.prompt_template.variables")
 _LANGCHAIN_ROLES = {
     "human": "user",
     "ai": "assistant",
@@ -46,10 +38,7 @@ def read(span: Reading) -> None:
     inputs, outputs = _value(span, "input.value", "input.mime_type"), _value(span, "output.value", "output.mime_type")
     if attributes and (lists := span.take_indexed(*_LISTS)):
         inputs, outputs = _from_lists(span, lists, inputs, outputs)
-    if span.inputs is None:
-        span.inputs = inputs
-    if span.outputs is None:
-        span.outputs = outputs
+    span.fill(None, inputs, outputs)
     for name in _JSON:
         if name in attributes:
             attributes[name] = structured(attributes[name])
@@ -60,6 +49,9 @@ def read(span: Reading) -> None:
 def _read_call(span: Reading) -> None:
     attributes = span.attributes
     span.model = span.model or span.take("llm.model_name", "embedding.model_name", "llm.response.model_name")
+    # Only a reply names its model, and a call that failed has none.
+    if span.span_type in (SpanType.LLM, SpanType.CHAT_MODEL) and isinstance(attributes.get(_PARAMETERS), dict):
+        span.model = span.model or attributes[_PARAMETERS].get("model")
     span.provider = span.provider or attributes.get("llm.provider") or attributes.get("llm.system")
     span.count_tokens(
         span.take_count("llm.token_count.prompt"),
@@ -95,17 +87,19 @@ def _unwrapped(value: Any, depth: int = 3) -> Any:
 def _from_lists(span: Reading, lists: dict[str, list[Attributes]], inputs: Any, outputs: Any) -> tuple[Any, Any]:
     """The lists repeat `input.value` and `output.value`, which are in the library's own shape and give way to them.
 
-    A value in OpenAI's shape stays instead: it is whole, while an SDK keeps only so many attributes.
+    A value in OpenAI's shape stays instead: it is whole, while an SDK keeps only so many attributes. And the list
+    has a message for each item of one reply of the Responses API, which would pass for as many choices.
     """
     if messages := lists.get("llm.input_messages"):
         if span.span_type == SpanType.LLM:
             span.span_type = SpanType.CHAT_MODEL
         if not _lists(inputs, "messages", "role"):
-            inputs = {"messages": [_message(message) for message in messages]}
-    if (messages := lists.get("llm.output_messages")) and not _lists(outputs, "choices", "message"):
-        outputs = chat_reply([_message(message) for message in messages])
+            inputs = {"messages": _messages(messages)}
+    messages = lists.get("llm.output_messages")
+    if messages and not _lists(outputs, "choices", "message") and not _lists(outputs, "output", "type"):
+        outputs = chat_reply(_messages(messages))
     if tools := lists.get("llm.tools"):
-        span.attributes["mlflow.chat.tools"] = [structured(tool.get("tool.json_schema", tool)) for tool in tools]
+        span.offer_tools([structured(tool.get("tool.json_schema", tool)) for tool in tools])
     if documents := lists.get("reranker.input_documents"):
         inputs = {"query": span.take("reranker.query"), "documents": [_document(item) for item in documents]}
     if documents := lists.get("retrieval.documents") or lists.get("reranker.output_documents"):
@@ -122,22 +116,24 @@ def _lists(value: Any, name: str, field: str) -> bool:
     return isinstance(items, list) and bool(items) and all(isinstance(item, dict) and field in item for item in items)
 
 
-def _message(flat: Attributes) -> Attributes:
+def _messages(flattened: list[Attributes]) -> list[Attributes]:
+    return [message for flat in flattened for message in _from_flat(flat)]
+
+
+def _from_flat(flat: Attributes) -> list[Attributes]:
     message = {"role": flat.pop("message.role", "user"), "content": flat.pop("message.content", None)}
     if not flat:
-        return message
+        return [message]
     nested = unflatten(flat, ("message.contents", "message.tool_calls"))
-    if parts := nested.get("message.contents"):
-        message["content"] = content_of([_part(part) for part in parts])
+    parts = [_part(part) for part in nested.get("message.contents", ())]
     calls = [
         tool_call(*(call.get(f"tool_call.{name}") for name in ("id", "function.name", "function.arguments")))
         for call in nested.get("message.tool_calls", ())
     ]
     if name := flat.pop("message.function_call_name", None):
         calls.append(tool_call(None, name, flat.pop("message.function_call_arguments_json", None)))
-    if calls:
-        message["tool_calls"] = calls
-    return message | {key.removeprefix("message."): value for key, value in flat.items()}
+    message |= {key.removeprefix("message."): value for key, value in flat.items()}
+    return messages_of(message, parts + calls)
 
 
 def _part(flat: Attributes) -> Attributes:

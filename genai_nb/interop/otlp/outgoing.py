@@ -7,7 +7,18 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from genai_nb.entities import Span, SpanStatus, SpanStatusCode, SpanType, Trace, TraceInfo, TraceState, arrival, keys
+from genai_nb.entities import (
+    Span,
+    SpanStatus,
+    SpanStatusCode,
+    SpanType,
+    Trace,
+    TraceInfo,
+    TraceState,
+    arrival,
+    keys,
+    link,
+)
 from genai_nb.entities.encoding import dumps
 from genai_nb.interop.otlp import gen_ai, mlflow_keys, openinference, wire
 from genai_nb.interop.otlp.wire import WireSpan
@@ -57,7 +68,7 @@ def of_span(
         span.status.description,
         {**attributes, **added, wire.LAYOUT: dumps({**layout, "added": list(added)})},
         span.events,
-        _links(own.get(wire.LINKS)),
+        _links(own.get(link.ATTRIBUTE)),
         str(own.get(wire.SCOPE) or "genai_nb"),
         resource or _OUR_RESOURCE,
     )

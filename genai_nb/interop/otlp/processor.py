@@ -86,6 +86,8 @@ class SpanProcessor(_Base):
         if parent := _innermost(inherited, recording.current_span.get()):
             opened = recording.open_under(parent, "span", "UNKNOWN")
             opened.span_id = f"{span.context.span_id:016x}"
+            # A library may make the span after the call, and date it back. Its clock may also be coarser than ours.
+            opened.start_time_ns = max(span.start_time, parent.start_time_ns)
             return opened
         return inherited if isinstance(inherited, Recording) else Recording("", 0)
 
@@ -117,11 +119,12 @@ def _finish(opened: RecordedSpan, span: Span) -> None:
         attributes.pop(name, None)
     opened.name, opened.span_type, opened.status, opened.events = span.name, span.span_type, span.status, span.events
     opened.inputs_json, opened.outputs_json, opened.own_attributes = span.inputs_json, span.outputs_json, attributes
+    info = opened.recording.info
     for attribute, key in arrival.FIELDS:
         if attributes.get(attribute) is not None:
-            info = opened.recording.info
             info.trace_metadata = clean_strings({key: attributes[attribute]}) | info.trace_metadata
-    # Its own start is kept where the library's clock is coarser, so that it never begins before its parent.
+    if isinstance(tags := attributes.get(arrival.TAGS), dict):
+        info.tags = clean_strings(tags) | info.tags
     opened.end(end_time_ns=max(span.end_time_ns or 0, opened.start_time_ns))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from genai_nb.entities import SpanEvent
+from genai_nb.entities import SpanEvent, arrival
 from genai_nb.entities.encoding import loads
 
 Attributes = dict[str, Any]
@@ -48,6 +48,23 @@ class Reading:
         """The lists that were flattened into names such as `<prefix>.0.role`, by prefix."""
         return unflatten(self.attributes, prefixes)
 
+    def fill(self, span_type: str | None, inputs: Any, outputs: Any) -> None:
+        """Here and below, what an earlier convention has said stands."""
+        self.span_type = self.span_type or span_type
+        if self.inputs is None:
+            self.inputs = inputs
+        if self.outputs is None:
+            self.outputs = outputs
+
+    def identify(self, session: Any, user: Any) -> None:
+        for name, value in ((arrival.SESSION, session), (arrival.USER, user)):
+            if value:
+                self.attributes.setdefault(name, value)
+
+    def offer_tools(self, definitions: Any) -> None:
+        if definitions:
+            self.attributes.setdefault("mlflow.chat.tools", definitions)
+
     def count_tokens(self, read: int | None, written: int | None, total: int | None, **cached: int | None) -> None:
         if self.usage is None and (read or written or total):
             read, written = read or 0, written or 0
@@ -73,36 +90,6 @@ def from_json(value: Any) -> Any:
         return loads(value) if isinstance(value, str) else value
     except (ValueError, RecursionError):
         return value
-
-
-def document(text: Any, identity: Any, score: Any, metadata: Any) -> Attributes:
-    """A retrieved passage as the retrieval scorers read it."""
-    metadata = dict(metadata) if isinstance(metadata, dict) else {} if metadata is None else {"metadata": metadata}
-    if score is not None:
-        metadata["score"] = score
-    return {"page_content": "" if text is None else text, "metadata": metadata, "id": identity}
-
-
-def tool_call(identity: Any, name: Any, arguments: Any) -> Attributes:
-    return {"id": identity, "type": "function", "function": {"name": name, "arguments": arguments}}
-
-
-def chat_reply(messages: list[Any]) -> Attributes:
-    """A model's messages in OpenAI's shape, which the views and the scorers know."""
-    choices = []
-    for index, message in enumerate(messages):
-        choice = {"index": index, "message": message}
-        if isinstance(message, dict) and "finish_reason" in message:
-            choice["finish_reason"] = message.pop("finish_reason")
-        choices.append(choice)
-    return {"choices": choices}
-
-
-def content_of(parts: list[Any]) -> Any:
-    """A message's content: one text alone as a string."""
-    if len(parts) == 1 and isinstance(parts[0], dict) and parts[0].get("type") == "text":
-        return parts[0].get("text")
-    return parts or None
 
 
 def _is_count(value: Any) -> bool:

@@ -15,9 +15,11 @@ STATUSES = ("UNSET", "OK", "ERROR")
 INTERNAL, SERVER, CONSUMER = 1, 2, 5
 SAYS_IF_REMOTE, PARENT_IS_REMOTE = 0x100, 0x200
 
+MALFORMED = (AttributeError, KeyError, TypeError, ValueError, OverflowError, RecursionError)
+"""What reading a value of the wrong form raises."""
+
 # Span attributes for what OTLP has and our spans lack
 KIND = "otel.kind"
-LINKS = "otel.links"
 SCOPE = "otel.scope.name"
 # Attributes with which genai_nb's own spans travel
 LAYOUT = "genai_nb.layout"

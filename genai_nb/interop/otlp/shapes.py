@@ -1,0 +1,61 @@
+"""Messages and documents in the shapes that the views and the scorers know, which for messages is OpenAI's."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from genai_nb.entities.encoding import dumps
+
+_THOUGHTS = ("reasoning", "thinking")
+
+
+def document(text: Any, identity: Any, score: Any, metadata: Any) -> dict[str, Any]:
+    metadata = dict(metadata) if isinstance(metadata, dict) else {} if metadata is None else {"metadata": metadata}
+    if score is not None:
+        metadata["score"] = score
+    return {"page_content": "" if text is None else text, "metadata": metadata, "id": identity}
+
+
+def tool_call(identity: Any, name: Any, arguments: Any) -> dict[str, Any]:
+    arguments = None if arguments is None else _as_text(arguments)
+    return {"id": identity, "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
+def tool_result(call_id: Any, result: Any) -> dict[str, Any]:
+    return {"role": "tool", "tool_call_id": call_id, "content": _as_text(result)}
+
+
+def messages_of(fields: dict[str, Any], parts: list[Any]) -> list[dict[str, Any]]:
+    """The message with these fields and parts. Each `tool_result` among the parts is a message of its own."""
+    results: list[Any] = []
+    calls: list[Any] = []
+    thoughts: list[Any] = []
+    said: list[Any] = []
+    for part in parts:
+        kind = part.get("type", part.get("role")) if isinstance(part, dict) else None
+        # A model's reasoning is set apart, or scorers would take it for a part of the answer.
+        place = results if kind == "tool" else calls if kind == "function" else thoughts if kind in _THOUGHTS else said
+        place.append(part)
+    if results and len(results) == len(parts):
+        return results
+    is_text = len(said) == 1 and isinstance(said[0], dict) and said[0].get("type") == "text"
+    message = fields | {"content": said[0].get("text") if is_text else said or fields.get("content")}
+    if calls:
+        message["tool_calls"] = calls
+    if thoughts:
+        message["reasoning"] = thoughts
+    return [*results, message]
+
+
+def chat_reply(messages: list[Any]) -> dict[str, Any]:
+    choices = []
+    for index, message in enumerate(messages):
+        choice = {"index": index, "message": message}
+        if isinstance(message, dict) and "finish_reason" in message:
+            choice["finish_reason"] = message.pop("finish_reason")
+        choices.append(choice)
+    return {"choices": choices}
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else dumps(value)

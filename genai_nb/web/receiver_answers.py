@@ -1,0 +1,59 @@
+"""What the receiver tells a sender, in the forms that OTLP asks for."""
+
+from __future__ import annotations
+
+import contextlib
+
+from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse, Response
+
+from genai_nb.entities.encoding import valid_unicode
+from genai_nb.exceptions import InvalidInput, MlflowException, StoreError
+from genai_nb.interop.otlp import protobuf_form
+from genai_nb.interop.otlp.wire import JSON, PROTOBUF, Decoded
+from genai_nb.store import arrivals_feedback
+from genai_nb.tracing.recording import warn_once
+from genai_nb.web import intake
+
+
+def later(status: int, message: str, seconds: int) -> HTTPException:
+    return HTTPException(status, message, {"Retry-After": str(seconds)})
+
+
+def as_http(error: Exception) -> HTTPException:
+    match error:
+        case HTTPException():
+            return error
+        case intake.TooLarge():
+            return HTTPException(413, str(error))
+        case InvalidInput():
+            return HTTPException(400, str(error))
+        case arrivals_feedback.Full():
+            return later(429, str(error), 60)
+        case StoreError():
+            warn_once(f"Senders are being told to try again. {error}")
+            return later(503, "The store cannot be written just now. Send this request again.", 2)
+        case MlflowException():  # the extra for protobuf is missing
+            warn_once(str(error))
+            return HTTPException(415, f"This server lacks the otel extra, and so takes only {JSON}.")
+    return later(503, "The request did not arrive whole in time. Send it again.", 1)
+
+
+def success(decoded: Decoded, media_type: str) -> Response:
+    if media_type == JSON:
+        partly = {"rejectedSpans": str(decoded.rejected), "errorMessage": decoded.complaint()}
+        return JSONResponse({"partialSuccess": partly} if decoded.rejected else {})
+    response = protobuf_form.messages().ExportTraceServiceResponse()
+    if decoded.rejected:
+        response.partial_success.rejected_spans = decoded.rejected
+        response.partial_success.error_message = decoded.complaint()
+    return Response(response.SerializeToString(), media_type=PROTOBUF)
+
+
+def refusal(error: HTTPException, in_protobuf: bool) -> Response:
+    """OTLP asks for a `google.rpc.Status` in the request's own encoding. Its `code` is not used."""
+    message = valid_unicode(error.detail)
+    if in_protobuf:
+        with contextlib.suppress(MlflowException):
+            return Response(protobuf_form.status(message), error.status_code, error.headers, PROTOBUF)
+    return JSONResponse({"message": message}, error.status_code, error.headers)
