@@ -5,7 +5,6 @@ from __future__ import annotations
 import bisect
 import contextlib
 import functools
-import gc
 import itertools
 import logging
 import math
@@ -28,7 +27,6 @@ MAX_BATCH_BYTES = 8_000_000
 """SQLite copies what a statement writes, and other writers wait for the whole batch."""
 MAX_QUEUED = 20_000
 MAX_QUEUED_BYTES = 128_000_000
-LARGE_BYTES = 50_000
 WORKER_PATIENCE = 0.5
 """How long a call in a server's worker process waits for the file, before it leaves its trace to the thread."""
 
@@ -55,7 +53,7 @@ class Queue:
         self.failure: StoreError | None = None
         self._connection, self._forked = connection, forked
         self._entries: list[_Entry] = []
-        self._bytes = self._written = self._dropped = self._uncollected = 0
+        self._bytes = self._written = self._dropped = 0
         self._writer_due = self._sync_due = False
 
     def put(self, write: Write) -> None:
@@ -153,17 +151,10 @@ class Queue:
                     self._write(self._next_batch(goal - self._written))
             except Locked:
                 wait.go_on()  # without the lock, so that other threads can read and fork meanwhile
-            self._collect_garbage()
         self.failure = None
         if dropped := self._dropped:
             self._dropped = 0
             _log.warning("Traces are being stored again. Records that had to be dropped: %s.", f"{dropped:,}")
-
-    def _collect_garbage(self) -> None:
-        """A trace and its spans refer to each other, and Python collects cycles by their number, not their size."""
-        if self._uncollected >= MAX_QUEUED_BYTES // 2:
-            self._uncollected = 0
-            gc.collect()
 
     def _next_batch(self, most: int) -> list[_Entry]:
         head = self._entries[: min(most, MAX_BATCH)]
@@ -195,7 +186,6 @@ class Queue:
         if self._entries and self._entries[0] is batch[0]:
             del self._entries[:count]
             self._written += count
-            self._uncollected += size if size >= count * LARGE_BYTES else 0
             self._bytes = self._bytes - size if self._entries else 0
 
     def _fail(self, error: StoreError) -> None:

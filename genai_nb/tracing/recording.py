@@ -18,7 +18,7 @@ from genai_nb.entities import LiveSpan, Span, Trace, TraceData, TraceInfo, Trace
 from genai_nb.entities.encoding import dumps, snapshot
 from genai_nb.entities.ids import new_span_id, new_trace_id
 from genai_nb.entities.masking import MASK
-from genai_nb.entities.span import UNSET
+from genai_nb.entities.span import UNSET, span_fields
 from genai_nb.exceptions import MlflowException
 from genai_nb.runtime.threads import carried, follow_into_threads
 from genai_nb.store.traces import TraceWrite
@@ -81,7 +81,10 @@ class Recording:
             info.state = TraceState.ERROR if root.status.status_code == "ERROR" else _OK
         self.finished = True
         self._add_up_usage()
-        ended = [span for span in self.spans if span.end_time_ns]
+        # Live spans refer back to this, and Python frees such a cycle late, however large its values are.
+        ended = [Span(*span_fields(span)) for span in self.spans if span.end_time_ns]
+        if len(ended) == len(self.spans):
+            self.spans = ended
         self.store.enqueue(TraceWrite(info, ended))
         for sink in sinks:
             sink(info, ended)

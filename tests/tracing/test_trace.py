@@ -1,6 +1,7 @@
 import asyncio
 import base64
 import contextvars
+import gc
 import inspect
 import json
 import random
@@ -12,6 +13,8 @@ import pytest
 
 import genai_nb as gn
 from genai_nb.entities import SpanEvent
+from genai_nb.runtime import collector
+from genai_nb.tracing.recording import Recording
 from tests import processes
 
 
@@ -323,3 +326,14 @@ def test_a_late_call_without_a_price_makes_the_cost_unknown():
     assert last().info.cost == {"total_cost": 1}
     late.end(attributes=usage)
     assert (last().info.token_usage, last().info.cost) == ({"total_tokens": 10}, None)
+
+
+def test_a_finished_trace_is_freed_without_the_cycle_collector():
+    app = gn.trace(lambda: gn.trace(lambda: "inner")())
+    app()
+    gc.collect()
+    with collector.paused():
+        for _ in range(50):
+            app()
+        gn.flush_trace_async_logging()
+        assert sum(type(one) is Recording for one in gc.get_objects()) < 10
