@@ -26,7 +26,9 @@ def monitor(
     experiment: Annotated[str | None, typer.Option(help="Only this experiment's scorers, by its name.")] = None,
     once: Annotated[
         bool,
-        typer.Option("--once", help="Score what is waiting, check the alerts, and exit: with 1 if a scorer is stuck."),
+        typer.Option(
+            "--once", help="Score what is waiting, check the alerts, and exit: with 1 if a scorer cannot run."
+        ),
     ] = False,
     retry_errors: Annotated[
         bool, typer.Option("--retry-errors", help="Also score again the traces on which a scorer failed.")

@@ -128,10 +128,10 @@ def finished_turns(store: Store, monitor: Monitor, waiting: Waiting) -> list[str
 
 
 def has_work(store: Store, monitor: int, since_ms: int) -> bool:
-    """Whether any of what had arrived by `since_ms` is left, but for what must wait longer than late spans do."""
+    """Whether any of what had arrived by `since_ms` is left, but for what is put off longer than late spans are."""
     with store.read() as db:
-        sql = "SELECT 1 FROM monitor_queue WHERE monitor = ? AND sampled = ? AND due_ms <= ?"
-        return bool(scalar(db, sql, monitor, 0, since_ms) or scalar(db, sql, monitor, 1, since_ms + LATE_SPANS_MS))
+        sql = "SELECT 1 FROM monitor_queue WHERE monitor = ? AND sampled IN (0, 1) AND due_ms <= ?"
+        return bool(scalar(db, sql, monitor, since_ms + LATE_SPANS_MS))
 
 
 def choice(monitor: Monitor) -> tuple[object, ...]:

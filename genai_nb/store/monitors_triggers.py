@@ -29,6 +29,8 @@ def _offer(trace: str, condition: str) -> str:
 
 
 _MAY_NOW_MATCH = _offer("NEW.trace", f"m.filter NOT NULL AND {_NEW}")
+# Only for a filter that reads such assessments, or every other scorer's verdict would begin a trace's delay anew.
+_IF_ASSESSED = _offer("NEW.trace", f"instr(lower(m.filter), NEW.kind) AND {_NEW}")
 _WHILE_STARTED = {
     "new_trace": ("INSERT ON traces", _offer("NEW.id", _NEW)),
     "changed_trace": ("UPDATE OF state, name ON traces", _offer("NEW.id", _NEW)),
@@ -44,8 +46,8 @@ _WHILE_FILTERED = {
     "new_field": ("INSERT ON trace_fields", _MAY_NOW_MATCH),
     "changed_field": ("UPDATE ON trace_fields", _MAY_NOW_MATCH),
     "removed_field": ("DELETE ON trace_fields", _offer("OLD.trace", f"m.filter NOT NULL AND {_NEW}")),
-    "new_assessment": ("INSERT ON assessments", _MAY_NOW_MATCH),
-    "changed_assessment": ("UPDATE OF name, value, status ON assessments", _MAY_NOW_MATCH),
+    "new_assessment": ("INSERT ON assessments", _IF_ASSESSED),
+    "changed_assessment": ("UPDATE OF name, value, status ON assessments", _IF_ASSESSED),
 }
 
 

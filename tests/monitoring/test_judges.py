@@ -13,7 +13,7 @@ from genai_nb.genai.monitoring import feed, runner
 from genai_nb.genai.scorers import Safety
 from genai_nb.llm import errors, prices
 from genai_nb.store import cache
-from tests.monitoring.traffic import ALL, scores, send, values
+from tests.monitoring.traffic import ALL, scores, send, start_elsewhere, values
 from tests.processes import wait_until
 from tests.provider import Error
 
@@ -48,6 +48,14 @@ def test_a_provider_that_lets_nothing_through_pauses_the_scorer_until_it_does(pr
     provider.reply = None
     wait_until(lambda: scores("safety") == dict.fromkeys(ids, 1))
     assert started.progress().running
+
+
+def test_a_missing_key_is_reported_though_no_trace_waits(provider, monkeypatch):
+    registered = start_elsewhere(Safety())
+    monkeypatch.delenv("OPENAI_API_KEY")
+    monkeypatch.delenv("OPENAI_BASE_URL")
+    with pytest.raises(StopRun, match="OPENAI_API_KEY"):
+        registered.wait(60)
 
 
 def test_a_call_that_the_provider_failed_is_tried_again_by_itself(provider, monkeypatch):

@@ -10,7 +10,7 @@ import pytest
 
 import genai_nb as gn
 from genai_nb.entities import Feedback, TraceState
-from genai_nb.entities.ids import new_id
+from genai_nb.entities.ids import new_id, now_ms
 from genai_nb.entities.monitoring import MONITOR_KEY, VERSION_KEY
 from genai_nb.exceptions import StopRun
 from genai_nb.genai.monitoring import feed
@@ -107,6 +107,16 @@ def test_a_trace_may_come_to_match_a_filter_later():
         gn.log_feedback(trace_id=trace_id, name="thumb", value="down")
     started.wait(60)
     assert scores("polite") == dict.fromkeys([*at_once, tagged, disliked], 1)
+
+
+def test_a_trace_that_changes_while_it_is_waited_for_is_still_waited_for(fresh_store):
+    start_elsewhere(polite).update(sampling_config=ScorerSamplingConfig(filter_string="tags.env = 'prod'"))
+    [trace_id], key = send("hello", tags={"env": "prod"}), progress("polite").key
+    monitors_queue.sift(fresh_store, progress("polite"), lambda _: True)
+    gn.log_feedback(trace_id=trace_id, name="no concern of the filter", value=1)
+    assert len(monitors_queue.due(fresh_store, progress("polite"), 10, [])) == 1
+    gn.set_trace_tag(trace_id, "seen", "yes")
+    assert monitors_queue.has_work(fresh_store, key, now_ms() - 1000)
 
 
 def test_evaluations_and_scorers_own_calls_are_not_traffic():

@@ -57,16 +57,22 @@ def catch_up(
 ) -> str | None:
     """Block until the traces that are waiting now are scored, or say what prevents it. Then check the alerts."""
     store.flush()
-    here, given_up, problem = service.of(store), given_up or threading.Event(), None
+    here, given_up = service.of(store), given_up or threading.Event()
     since_ms, deadline = now_ms(), time.monotonic() + timeout
-    while not problem and monitors_queue.has_work(store, monitor.key, since_ms):
+    while True:
+        with store.read() as db:
+            found = monitors.select(db, monitor.experiment_id, monitor.name)
+            has_work = monitors_queue.has_work(store, monitor.key, since_ms)
+        if not (found and found[0].key == monitor.key and found[0].sample_rate):  # stopped or deleted meanwhile
+            return None
+        monitor, problem = found[0], here.problem(found[0])
+        # Even with nothing to score it must be seen to run, or a missing key would pass for all being well.
+        if problem or (monitor.running and not has_work):
+            break
         if time.monotonic() > deadline:
-            raise TimeoutError(f"{monitor.name!r} still has traces waiting after {timeout:g} s. It goes on.")
+            raise TimeoutError(f"{monitor.name!r} has not caught up after {timeout:g} s. It goes on.")
         if given_up.wait(POLL_SECONDS):
             return None
-        with store.read() as db:
-            monitor = next(iter(monitors.select(db, monitor.experiment_id, monitor.name)), monitor)
-        problem = here.problem(monitor)
     here.alerting.check(dataclasses.replace(monitor, problem=problem))
     here.alerting.deliver({monitor.key})
     return problem
