@@ -112,6 +112,8 @@ def _load(store: Store, db: sqlite3.Connection, score: int, keep: bool) -> tuple
         cursor = db.execute(f"SELECT {fields} {changed}", (score, known))
         while len(table := np.array(cursor.fetchmany(10_000), dtype=float)):
             data[:, table[:, 0].astype(int)] = table[:, 1:].T
+            if not keep:  # nor then are its pages worth their room in SQLite's cache
+                db.execute("PRAGMA shrink_memory")
         if several or data[FIELDS.index("weight")].max() > 1:
             rows = db.execute(f"SELECT position, value {changed} AND weight > 1 AND number NOT NULL", (score, 0))
             several = {position: [as_number(item) or 0.0 for item in loads(value)] for position, value in rows}

@@ -6,14 +6,26 @@ would take a sixth of such a run. Slow calls may leave large garbage, so for the
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import threading
+from collections.abc import Iterator
 
 RELAXED_THRESHOLD = 50_000
 
 _lock = threading.Lock()
 _askers: set[object] = set()
 _usual: list[int] = []
+
+
+@contextlib.contextmanager
+def relaxed(wanted: bool = True) -> Iterator[None]:
+    """For the checking and the storing of rows, which are as quick."""
+    relax(asker := object(), wanted)
+    try:
+        yield
+    finally:
+        relax(asker, False)
 
 
 def relax(asker: object, wanted: bool) -> None:

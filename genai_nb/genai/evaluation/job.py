@@ -13,6 +13,7 @@ from typing import Any
 from genai_nb import presenter
 from genai_nb.entities import failure, keys
 from genai_nb.exceptions import BudgetSpent, StopRun, StoreError
+from genai_nb.genai.evaluation import garbage
 from genai_nb.genai.evaluation.engine import Engine
 from genai_nb.genai.evaluation.result import EvaluationResult
 from genai_nb.genai.evaluation.workers import Task
@@ -182,7 +183,8 @@ class EvaluationJob(presenter.Displayable):
             engine.stop(error)
         try:
             self._ended = time.monotonic()
-            self._record_end()
+            with garbage.relaxed():
+                self._record_end()
         except BaseException as error:
             engine.stop(error)
         try:

@@ -11,7 +11,7 @@ from typing import Any
 
 from genai_nb.entities import Trace
 from genai_nb.exceptions import InvalidInput
-from genai_nb.genai.evaluation import data
+from genai_nb.genai.evaluation import data, garbage
 from genai_nb.genai.evaluation.data import Row
 from genai_nb.genai.evaluation.sources import records_of
 from genai_nb.genai.evaluation.values import own_copy
@@ -68,12 +68,13 @@ def read(given: Any, store: Store, checks: Sequence[Check], *, direct: bool, cop
     records = records_of(given)
     spooled = not isinstance(records, list | tuple) or len(records) > MOST_IN_MEMORY
     rows, seen = Rows(spooled=spooled), data.SeenTags()
-    for chunk in data.chunks(records, store, partial(data.checked_row, direct=direct, seen=seen, graded=graded)):
-        for check in checks:
-            check(chunk)
-        for row in chunk if copy and not spooled else ():
-            row.inputs, row.outputs, row.expectations = map(own_copy, (row.inputs, row.outputs, row.expectations))
-        rows.extend(chunk)
+    with garbage.relaxed(not spooled):  # an iterator runs the user's code
+        for chunk in data.chunks(records, store, partial(data.checked_row, direct=direct, seen=seen, graded=graded)):
+            for check in checks:
+                check(chunk)
+            for row in chunk if copy and not spooled else ():
+                row.inputs, row.outputs, row.expectations = map(own_copy, (row.inputs, row.outputs, row.expectations))
+            rows.extend(chunk)
     if not rows:
         raise InvalidInput(f"`data` has no rows. Give at least one, such as {data.SHAPE}.")
     return rows

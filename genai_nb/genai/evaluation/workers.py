@@ -85,9 +85,10 @@ class Workers:
             garbage.relax(self, False)
 
     def _supervise(self) -> None:
+        untried_until = time.monotonic() + _STALLED_SECONDS
         while True:
             is_quick = time.monotonic() - self._quick_at < _STALLED_SECONDS
-            garbage.relax(self, is_quick)
+            garbage.relax(self, is_quick or time.monotonic() < untried_until)
             hired = []
             with self._lock:
                 now = time.monotonic()
