@@ -35,15 +35,18 @@ def serve(
     forward_header: Annotated[
         list[str] | None, typer.Option(envvar="GENAI_NB_FORWARD_HEADERS", help="For --forward-to, as name=value.")
     ] = None,
-    max_request_bytes: Annotated[int, typer.Option(min=1, help="A larger request is refused.")] = 10_000_000,
+    max_request_bytes: Annotated[
+        int | None, typer.Option(min=1, help="A larger request is refused. By default 10 MB, or 64 MB of traces.")
+    ] = None,
 ) -> None:
     """Serve the experiment UI and the review app and receive OTLP traces, or serve a packaged app."""
     from genai_nb import web
 
     web.require_extra()
     from genai_nb.genai.labeling.links import checked_address
-    from genai_nb.web import binding, guard, server
+    from genai_nb.web import binding, guard, receiver, review_server, server
 
+    max_bytes = max_request_bytes or review_server.MAX_REQUEST_BYTES
     secret = guard.checked_token(token)
     shown = "..." if token else secret
     for_apps = guard.checked_ingest_token(ingest_token, secret)
@@ -54,12 +57,13 @@ def serve(
         address = binding.url_of(listener)
         if model is None:
             address = public_url or address
-            app = _review_app(secret, shown, address, experiment, host, public_url, max_request_bytes)
-            app = _receiving(app, (for_apps, secret), "..." if ingest_token else for_apps, address, max_request_bytes)
+            app = _review_app(secret, shown, address, experiment, host, public_url, max_bytes)
+            max_traces_bytes = max_request_bytes or receiver.MAX_TRACES_BYTES
+            app = _receiving(app, (for_apps, secret), "..." if ingest_token else for_apps, address, max_traces_bytes)
             if not (token or ingest_token):
                 typer.echo("That token ends with this server. Set GENAI_NB_INGEST_TOKEN for one that lasts.")
         else:
-            app = _model_app(secret, shown, address, model, max_request_bytes)
+            app = _model_app(secret, shown, address, model, max_bytes)
         server.configured(app, listener).run([listener])
 
 

@@ -6,14 +6,13 @@ Everything here depends on which spans there are and never on the order in which
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields, replace
-from operator import attrgetter
+from dataclasses import dataclass, replace
 from typing import Any
 
 from genai_nb.entities import keys, usage
 from genai_nb.entities.content import request_preview, response_preview
 from genai_nb.entities.encoding import dumps
-from genai_nb.entities.span import Span, SpanStatusCode, SpanType
+from genai_nb.entities.span import Span, SpanStatusCode, SpanType, span_fields
 from genai_nb.entities.trace import Trace, TraceData, TraceInfo, TraceState
 
 # Span attributes
@@ -28,7 +27,6 @@ BORROWED = "genai_nb.borrowedValues"  # on a root whose inputs and outputs are t
 
 TOTALS = (keys.TRACE_USAGE, keys.TRACE_COST)
 FIELDS = ((SESSION, keys.SESSION), (USER, keys.USER))
-_SPAN_FIELDS = attrgetter(*(field.name for field in fields(Span)))
 _ASIDES = (
     SpanType.EMBEDDING,
     SpanType.RETRIEVER,
@@ -68,7 +66,7 @@ def supersedes(span: Span, earlier_end_ns: int | None) -> bool:
 
 
 def copied(span: Span, kind: type[Span]) -> Span:
-    copy = kind(*_SPAN_FIELDS(span))
+    copy = kind(*span_fields(span))
     copy.own_attributes = dict(span.own_attributes)
     return copy
 

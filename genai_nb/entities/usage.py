@@ -14,10 +14,13 @@ def totals(spans: Sequence[Span]) -> tuple[dict[str, Any] | None, dict[str, Any]
     reporting = [span for span in spans if span.own_attributes and _reports(span)]
     if not reporting:
         return None, None
-    calls = _innermost(reporting, spans)
+    # An agent's span may repeat what its descendants report, or name their model and report nothing.
+    enclosing = _ancestors(reporting, spans)
+    calls = [span for span in reporting if span.span_id not in enclosing]
     usages = [span.token_usage for span in calls if isinstance(span.token_usage, dict)]
     costs = [span.llm_cost for span in calls if isinstance(span.llm_cost, dict)]
-    uncounted = any(span.model_name and span.outputs_json and not _reports(span) for span in spans)
+    silent = (span for span in spans if span.span_id not in enclosing and not _reports(span))
+    uncounted = any(span.model_name and span.outputs_json for span in silent)
     return _add(usages) or None, _add(costs) if len(costs) == len(calls) and not uncounted else None
 
 
@@ -25,8 +28,7 @@ def _reports(span: Span) -> bool:
     return any(isinstance(span.own_attributes.get(key), dict) for key in (keys.SPAN_USAGE, keys.SPAN_COST))
 
 
-def _innermost(reporting: list[Span], spans: Sequence[Span]) -> list[Span]:
-    """Leave out the spans, such as an agent's, that repeat what their descendants report."""
+def _ancestors(reporting: list[Span], spans: Sequence[Span]) -> set[str]:
     parents = {span.span_id: span.parent_id for span in spans}
     enclosing: set[str] = set()
     for span in reporting:
@@ -34,7 +36,7 @@ def _innermost(reporting: list[Span], spans: Sequence[Span]) -> list[Span]:
         while ancestor and ancestor not in enclosing:
             enclosing.add(ancestor)
             ancestor = parents.get(ancestor)
-    return [span for span in reporting if span.span_id not in enclosing]
+    return enclosing
 
 
 def _add(amounts: Sequence[dict[str, Any]]) -> dict[str, Any]:

@@ -28,10 +28,11 @@ from genai_nb.store import Store, arrivals
 from genai_nb.web import intake
 from genai_nb.web import receiver_answers as answers
 from genai_nb.web.guard import WRONG_TOKEN, bearer_token
-from genai_nb.web.review_server import MAX_REQUEST_BYTES
 
 T = TypeVar("T")
 
+MAX_TRACES_BYTES = 64_000_000
+"""An SDK sends 512 spans at a time, and drops a batch that is refused. This leaves 125 kB for each."""
 MAX_FEEDBACK_BYTES = 16_000
 MAX_REQUESTS = 128
 MAX_HELD_BYTES = 20_000_000
@@ -46,7 +47,7 @@ _BUSY = "The receiver is busy, and has not stored this request. Send it again."
 
 
 def receiving(
-    others: ASGIApp, store: Store, tokens: Sequence[str], experiment_id: str, max_bytes: int = MAX_REQUEST_BYTES
+    others: ASGIApp, store: Store, tokens: Sequence[str], experiment_id: str, max_bytes: int = MAX_TRACES_BYTES
 ) -> Starlette:
     """`others` with these routes in front. They answer to any host name, since only a token opens them."""
     receiver = _Receiver(store, tokens, experiment_id, max_bytes)

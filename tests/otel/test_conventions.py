@@ -318,3 +318,10 @@ def test_the_example_of_the_file_exporter_is_refused_for_its_empty_ids(shared):
 def test_a_bad_span_is_refused_with_the_cause(fields, cause):
     with pytest.raises(InvalidInput, match=cause):
         otlp.read_json(document(span() | fields))
+
+
+def test_an_agent_that_names_its_model_keeps_the_cost_of_its_calls():
+    model = {"gen_ai.request.model": "gpt-4o-mini", "gen_ai.output.messages": "hi"}
+    agent = span(1, None, model | {"gen_ai.operation.name": "invoke_agent"})
+    trace = receive(agent, span(2, 1, model | {"gen_ai.usage.input_tokens": 1_000_000}))
+    assert trace.info.cost["total_cost"] == pytest.approx(0.15)

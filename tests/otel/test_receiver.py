@@ -126,9 +126,9 @@ def test_refusals_name_the_cause(receiver, fresh_store):
         (b"{}", JSON, {"Content-Encoding": "br"}, 415, "Content-Encoding"),
         (b"{} is not packed", JSON, GZIP, 400, "not gzip"),
         (packed[:-9], JSON, GZIP, 400, "cut short"),
-        (gzip.compress(b" " * 10_000_001), JSON, GZIP, 413, "10,000,000 bytes"),
-        (b"", PROTOBUF, {"Content-Length": "10000001"}, 413, "10,000,000 bytes"),
-        (iter([b" " * 1_000_000] * 11), JSON, {}, 413, "10,000,000 bytes"),
+        (gzip.compress(b" " * 64_000_001), JSON, GZIP, 413, "64,000,000 bytes"),
+        (b"", PROTOBUF, {"Content-Length": "64000001"}, 413, "64,000,000 bytes"),
+        (iter([b" " * 1_000_000] * 65), JSON, {}, 413, "64,000,000 bytes"),
         (document(span()), JSON, {"x-mlflow-experiment-id": "77"}, 400, "no experiment with the id '77'"),
     ]:
         answer = receiver.send(body, content_type, headers)
@@ -282,3 +282,11 @@ answer("你好")
     (trace,) = gn.search_traces(return_type="list")
     assert (trace.inputs, trace.outputs, trace.info.tags["version"]) == ({"question": "你好"}, "12", "2")
     assert trace.search_spans("CHAT_MODEL")[0].outputs == 12 and trace.info.token_usage["input_tokens"] == 3
+
+
+def test_a_full_batch_of_long_prompts_is_taken(receiver):
+    provider = exporting(receiver)
+    for _ in range(512):
+        provider.get_tracer("app").start_span("call", attributes={"input.value": "Some context. " * 2000}).end()
+    provider.shutdown()
+    assert committed(gn.store.current()) == 512

@@ -248,7 +248,7 @@ def post(path, body, **headers):
     answer = connection.getresponse()
     return answer.status, answer.read()
 def chunks():
-    return itertools.repeat(b" " * 2**20, 30)
+    return itertools.repeat(b" " * 2**20, 70)
 zipped = gzip.compress(b" " * 10**7) * 500
 """
     check(
@@ -257,8 +257,8 @@ zipped = gzip.compress(b" " * 10**7) * 500
             "post('/frame', None, Content_Length='9' * 12)": "limit of 10,000,000 bytes",
             "post('/frame', chunks())": "limit of 10,000,000 bytes",
             "post('/frame', b'[' * 10**6)": "(400, ",
-            "post('/v1/traces', chunks())": "10,000,000 bytes",
-            "post('/v1/traces', zipped, Content_Encoding='gzip')": "10,000,000 bytes",
+            "post('/v1/traces', chunks())": "64,000,000 bytes",
+            "post('/v1/traces', zipped, Content_Encoding='gzip')": "64,000,000 bytes",
             "post('/v1/traces', b'[' * 10**6)": "(400, ",
             "post('/v1/feedback', chunks())": "16,000 bytes",
             "post('/v1/feedback', b'[' * 15_000)": "(400, ",
