@@ -9,18 +9,16 @@ import pickle
 import sys
 import threading
 import types
-from dataclasses import fields
-from operator import attrgetter
 from typing import Any
 
 from genai_nb import store as stores
 from genai_nb.entities import Span, masking
+from genai_nb.entities.span import span_fields
 from genai_nb.exceptions import InvalidInput
 from genai_nb.pyfunc.pickling import Pickled
 
 _LOCKS = (type(threading.Lock()), type(threading.RLock()))
 _OPENAI_CLIENTS = ("OpenAI", "AsyncOpenAI", "AzureOpenAI", "AsyncAzureOpenAI")
-_SPAN_FIELDS = attrgetter(*(field.name for field in fields(Span) if field.init))
 
 Parcel = tuple[bytes, list[str]]
 """A pickle, and those of this process's secrets that are in it, which the worker must mask as this process would."""
@@ -55,13 +53,13 @@ def dumps(message: Any) -> bytes:
 class _Records(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         # A recorded span refers to its whole recording, and that to a store.
-        return (Span, _SPAN_FIELDS(value)) if isinstance(value, Span) else NotImplemented
+        return (Span, span_fields(value)) if isinstance(value, Span) else NotImplemented
 
 
 class _Outbound(Pickled):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Span):
-            return Span, _SPAN_FIELDS(value)
+            return Span, span_fields(value)
         if isinstance(value, stores.Store):
             return stores.current, ()
         if type(value) in _LOCKS:  # what it guards is copied too, so each worker needs a lock of its own
