@@ -7,6 +7,7 @@ import genai_nb as gn
 from genai_nb.entities import keys
 from genai_nb.exceptions import InvalidInput, MissingExpectation, SkipRow
 from genai_nb.genai import judges, make_judge, scorers
+from genai_nb.genai.scorers.steps import tool_calls
 from genai_nb.genai.scorers.transcripts import MAX_TRACE_CHARACTERS
 from tests.judges.test_functions import sections
 from tests.provider import KEY
@@ -264,3 +265,33 @@ def test_model_api_is_chat_or_is_refused(provider):
 def test_a_conversation_judge_may_see_how_long_each_turn_took(provider, timing, shown):
     make_judge("j", "{{ conversation }}", include_timing_in_conversation=timing)(session=[make_trace(seconds=12)])
     assert sections(provider.requests[0]).get("turn_1_duration") == shown
+
+
+def test_with_no_tool_span_the_calls_are_those_that_the_models_asked_for():
+    def asks(city):
+        call = {"id": "same", "function": {"name": "weather", "arguments": f'{{"city": "{city}"}}'}}
+        return {"choices": [{"message": {"role": "assistant", "tool_calls": [call]}}]}
+
+    def told(*results):
+        return {"messages": [{"role": "tool", "tool_call_id": "same", "content": result} for result in results]}
+
+    first = step("CHAT_MODEL", asks("北京"), inside=[step("CHAT_MODEL", asks("北京"))])
+    chat = [first, step("CHAT_MODEL", asks("Oslo"), inputs=told("sun")), step("LLM", inputs=told("sun", "snow"))]
+    responses = [
+        step("CHAT_MODEL", {"output": [{"type": "function_call", "id": "x", "call_id": "c", "name": "time"}]}),
+        step("CHAT_MODEL", inputs={"input": [{"type": "function_call_output", "call_id": "c", "output": "noon"}]}),
+    ]
+    assert tool_calls(make_trace(*chat, *responses)) == [
+        {"name": "weather", "arguments": {"city": "北京"}, "outputs": "sun"},
+        {"name": "weather", "arguments": {"city": "Oslo"}, "outputs": "snow"},
+        {"name": "time", "arguments": {}, "outputs": "noon"},
+    ]
+    assert [call["name"] for call in tool_calls(make_trace(*chat, tool("own")))] == ["own"]
+
+
+def test_no_judge_is_paid_to_read_a_trace_with_no_content(provider):
+    with gn.start_span("GET /health") as span:
+        pass
+    own = make_judge("own", "Is {{ outputs }} fine?", feedback_value_type=bool)
+    result = gn.evaluate([gn.get_trace(span.trace_id)], [scorers.RelevanceToQuery(), scorers.Safety(), own])
+    assert (list(result.summary["skipped"]), provider.count()) == ([1, 1, 1], 0)

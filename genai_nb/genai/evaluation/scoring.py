@@ -23,6 +23,7 @@ from genai_nb.llm.scope import NOTHING, CallScope, Spend, Stopped, current_scope
 from genai_nb.runtime.loops import is_cancellation, resolve
 
 MASKED = skipped("The stored output is masked, so it is not what the app answered. Evaluate the app again.")
+_EMPTY = skipped("The trace has no inputs and no outputs, so a judge would have nothing to read.")
 
 
 @dataclass(slots=True)
@@ -75,11 +76,14 @@ class Scoring:
         self.expectations_read: set[str] = set((earlier and earlier.expectations_read) or ())
         self.spent = Spend(**earlier.spent) if earlier else Spend()
         self.definition = scorer.definition()
+        self._judges_text = bool(scorer.judge_models()) and {"trace", "session"}.isdisjoint(self.parameters)
         self._function, self._reader = scorer.function, Reader(scorer, owners)
         self._counting, self._pace = threading.Lock(), Pace(scorer.name)
 
     def score(self, subject: Subject, scope: CallScope) -> Outcome:
         """A scorer's failure is an outcome like any other. Only what should stop the whole run is raised."""
+        if self._judges_text and subject.inputs is None and subject.outputs is None:
+            return _EMPTY
         current_scope.set(scope)
         try:
             result = self._pace.run(partial(self._call, subject), scope.stopped)

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 from genai_nb.entities import Document, Span, SpanStatusCode, SpanType, Trace
 from genai_nb.exceptions import InvalidInput
 from genai_nb.genai.judges.text import listed
+from genai_nb.genai.judges.tools import read_calls
 from genai_nb.genai.scorers.common import required
 
 NO_TOOL_CALLS = 'No tool was called. Calls are recorded by @trace(span_type="TOOL").'
+_MODELS = (SpanType.CHAT_MODEL, SpanType.LLM)
 
 
 def retrieved_documents(trace: Trace) -> list[Document]:
@@ -23,8 +26,11 @@ def retrieved_documents(trace: Trace) -> list[Document]:
 
 
 def tool_calls(trace: Trace) -> list[dict[str, Any]]:
-    """The `name`, `arguments` and `outputs` or `exception` of each TOOL span, in order."""
-    return [_tool_call(span) for span in required(trace).search_spans(SpanType.TOOL)]
+    """The `name`, `arguments` and `outputs` or `exception` of each TOOL span, in order.
+
+    With no such span, as when only the model's client is traced, they are the calls that the models asked for.
+    """
+    return [_tool_call(span) for span in required(trace).search_spans(SpanType.TOOL)] or _requested_calls(trace)
 
 
 def offered_tools(trace: Trace) -> list[Any]:
@@ -39,7 +45,7 @@ def offered_tools(trace: Trace) -> list[Any]:
 
 def model_request(span: Span) -> dict[str, Any]:
     """The arguments of a model call; nothing for any other span."""
-    inputs = span.inputs if span.span_type in (SpanType.CHAT_MODEL, SpanType.LLM) else None
+    inputs = span.inputs if span.span_type in _MODELS else None
     return inputs if isinstance(inputs, dict) else {}
 
 
@@ -47,6 +53,39 @@ def _tool_call(span: Span) -> dict[str, Any]:
     failed = span.status.status_code is SpanStatusCode.ERROR
     outcome = {"exception": span.status.description} if failed else {"outputs": span.outputs}
     return {"name": span.name, "arguments": span.inputs or {}, **outcome}
+
+
+def _requested_calls(trace: Trace) -> list[dict[str, Any]]:
+    """Each has the result that the next request to a model gives for it. A wrapper only repeats the reply inside it."""
+    models = sorted((span for span in trace.data.spans if span.span_type in _MODELS), key=lambda s: s.start_time_ns)
+    wrappers = {span_id for span in models for span_id in ancestors(span, trace)}
+    calls: list[dict[str, Any]] = []
+    unanswered: dict[str, dict[str, Any]] = {}
+    for span in (span for span in models if span.span_id not in wrappers):
+        for call_id, result in reversed(list(_results(model_request(span)))):  # some servers use an id again
+            if call_id in unanswered:
+                unanswered.pop(call_id)["outputs"] = result
+        for asked in _asked(span.outputs):
+            calls.append({"arguments": {}} | read_calls([asked])[0])
+            unanswered[str(asked.get("call_id") or asked.get("id"))] = calls[-1]
+    return calls
+
+
+def _asked(reply: Any) -> list[dict[str, Any]]:
+    """The function calls in a reply of the chat or Responses API."""
+    match reply:
+        case {"choices": [{"message": {"tool_calls": list(items)}}, *_]}:
+            return [item for item in items if isinstance(item, dict) and isinstance(item.get("function"), dict)]
+        case {"output": list(items)}:
+            return [item for item in items if isinstance(item, dict) and item.get("type") == "function_call"]
+    return []
+
+
+def _results(request: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    for item in listed(request.get("messages") or request.get("input")):
+        match item:
+            case {"tool_call_id": str(call_id), "content": result} | {"call_id": str(call_id), "output": result}:
+                yield call_id, result
 
 
 def _outermost(spans: list[Span], trace: Trace) -> list[Span]:

@@ -1,4 +1,4 @@
-"""Judges of the TOOL spans of a trace."""
+"""Judges of the tool calls in a trace."""
 
 from __future__ import annotations
 
