@@ -16,6 +16,8 @@ from genai_nb.exceptions import InvalidInput
 
 
 class AssessmentSourceType(StrEnum):
+    """Who gave an assessment. A `HUMAN` value outranks a scorer's of the same name."""
+
     HUMAN = "HUMAN"
     LLM_JUDGE = "LLM_JUDGE"
     CODE = "CODE"
@@ -37,10 +39,12 @@ class AssessmentSource:
         object.__setattr__(self, "source_id", clean_name(self.source_id))
 
     def to_dictionary(self) -> dict[str, str]:
+        """`source_type` and `source_id`, as in a trace's JSON."""
         return {"source_type": self.source_type, "source_id": self.source_id}
 
     @classmethod
     def from_dictionary(cls, data: Mapping[str, str]) -> AssessmentSource:
+        """Read what `to_dictionary` gives."""
         return cls(**data)
 
     @classmethod
@@ -60,14 +64,18 @@ class AssessmentError:
     stack_trace: str | None = None
 
     def to_dictionary(self) -> dict[str, str | None]:
+        """The code, the message and the stack trace, as in a trace's JSON."""
         return asdict(self)
 
     @classmethod
     def from_exception(cls, error: BaseException) -> AssessmentError:
+        """The exception's class as the code, with its message and stack trace masked."""
         return cls(type(error).__name__, clean_text(error), failure.stack_trace(error))
 
 
 class AssessmentValue(NamedTuple):
+    """What an assessment's `feedback` or `expectation` holds."""
+
     value: Any
     error: AssessmentError | None = None
 
@@ -109,18 +117,22 @@ class Assessment:
 
     @property
     def error_code(self) -> str | None:
+        """The kind of error, often an exception's class, if the scorer failed. Otherwise None."""
         return self.error.error_code if self.error else None
 
     @property
     def error_message(self) -> str | None:
+        """Why the scorer failed, or None if it did not."""
         return self.error.error_message if self.error else None
 
     @property
     def feedback(self) -> AssessmentValue | None:
+        """The `value` and `error`, as MLflow nests them. None for an expectation."""
         return AssessmentValue(self.value, self.error) if self.kind == "feedback" else None
 
     @property
     def expectation(self) -> AssessmentValue | None:
+        """The `value`, as MLflow nests it. None for feedback."""
         return AssessmentValue(self.value) if self.kind == "expectation" else None
 
     def to_dictionary(self) -> dict[str, Any]:
@@ -151,6 +163,7 @@ class Assessment:
 
     @staticmethod
     def from_dictionary(data: Mapping[str, Any]) -> Assessment:
+        """Read a `Feedback` or an `Expectation` from its form in a trace's JSON."""
         body = data["expectation"] if "expectation" in data else data["feedback"]
         value = loads(body["serialized_value"]["value"]) if body.get("serialized_value") else body.get("value")
         shared: dict[str, Any] = {

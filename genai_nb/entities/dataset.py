@@ -71,6 +71,7 @@ class RecordChange(NamedTuple):
 
     @property
     def kind(self) -> Literal["added", "updated", "removed"]:
+        """What happened to the record between the two versions."""
         return "added" if self.before is None else "removed" if self.after is None else "updated"
 
     @property

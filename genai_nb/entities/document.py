@@ -19,6 +19,7 @@ class Document:
     id: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
+        """The form in which a retriever's span stores it."""
         return asdict(self)
 
     @classmethod

@@ -24,10 +24,12 @@ class InputType:
         raise NotImplementedError
 
     def to_dict(self) -> dict[str, Any]:
+        """The settings, with the class's name under `kind`."""
         return {"kind": type(self).__name__} | asdict(self)
 
     @staticmethod
     def from_dict(data: Mapping[str, Any]) -> InputType:
+        """Read what `to_dict` gives, as the class that it names."""
         return _KINDS[data["kind"]](**{name: value for name, value in data.items() if name != "kind"})
 
 

@@ -22,6 +22,8 @@ SESSION_ID = "genai_nb.labeling.sessionId"
 
 
 class LabelSchemaType(StrEnum):
+    """Whether an answer judges the output, or says what it should have been."""
+
     FEEDBACK = "feedback"
     EXPECTATION = "expectation"
 
@@ -111,6 +113,7 @@ class Progress(NamedTuple):
 
     @property
     def total(self) -> int:
+        """The number of items, in any state."""
         return sum(self)
 
 

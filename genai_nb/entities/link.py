@@ -19,10 +19,12 @@ class Link:
     attributes: dict[str, Any] | None = None
 
     def to_dict(self) -> dict[str, Any]:
+        """The form that it has in a trace's JSON."""
         return asdict(self)
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Link:
+        """Read what `to_dict` gives."""
         return cls(data["trace_id"], data["span_id"], data.get("attributes") or None)
 
 

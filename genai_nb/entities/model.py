@@ -51,6 +51,7 @@ class LoggedModel(presenter.Displayable):
 
     @property
     def model_uri(self) -> str:
+        """`models:/<model id>`, for `load_model` or as a `model_id`."""
         return f"models:/{self.model_id}"
 
     @property

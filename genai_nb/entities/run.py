@@ -19,6 +19,8 @@ class Experiment:
 
 
 class RunStatus(StrEnum):
+    """How a run stands. `KILLED` means that it was interrupted, or that its process died."""
+
     RUNNING = "RUNNING"
     FINISHED = "FINISHED"
     FAILED = "FAILED"
@@ -51,6 +53,8 @@ class RunInfo:
 
 @dataclass(slots=True)
 class RunData:
+    """A run's parameters and tags, and the latest value of each of its metrics."""
+
     metrics: dict[str, float] = field(default_factory=dict)
     params: dict[str, str] = field(default_factory=dict)
     tags: dict[str, str] = field(default_factory=dict)

@@ -66,6 +66,7 @@ class ModelConfig:
         self._packaged = (_context.get() or PythonModelContext()).model_config
 
     def to_dict(self) -> dict[str, Any]:
+        """All the settings. Those given to the running app outrank packaged ones, then those for development."""
         return self._development | self._packaged | (_context.get() or PythonModelContext()).model_config
 
     def get(self, key: str) -> Any:

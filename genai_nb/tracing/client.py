@@ -43,6 +43,7 @@ class MlflowClient:
     delete_trace_tag = _on_own_store(traces.delete_trace_tag)
 
     def search_runs(self, experiment_ids: Sequence[str], filter_string: str = "", **options: Any) -> list[Run]:
+        """Like `genai_nb.search_runs`, as a list of `Run`."""
         with store.using(self.store):
             return search.search_runs(experiment_ids, filter_string, output_format="list", **options)
 
@@ -52,15 +53,18 @@ class MlflowClient:
             return runs.get_run(runs.create_run(experiment_id, run_name, clean_strings(tags or {})).run_id)
 
     def set_terminated(self, run_id: str, status: str = "FINISHED") -> None:
+        """End a run as "FINISHED", "FAILED" or "KILLED"."""
         stored_runs.set_status(self.store, run_id, runs.checked_status(status))
 
     def log_param(self, run_id: str, key: str, value: Any, synchronous: bool | None = None) -> None:
+        """Like `genai_nb.log_param`, for the run with this id. It is always synchronous."""
         with store.using(self.store):
             runs.log_params({key: value}, run_id=run_id)
 
     def log_metric(
         self, run_id: str, key: str, value: float, timestamp: int | None = None, step: int | None = None, **options: Any
     ) -> None:
+        """Like `genai_nb.log_metric`, for the run with this id. `timestamp` is in milliseconds."""
         with store.using(self.store):
             runs.log_metric(key, value, step, timestamp=timestamp, run_id=run_id, **options)
 
@@ -69,7 +73,9 @@ class MlflowClient:
         return metric_history.read(self.store, run_id, key)
 
     def set_tag(self, run_id: str, key: str, value: Any, synchronous: bool | None = None) -> None:
+        """Set or replace a tag of the run with this id. It is always synchronous."""
         stored_runs.set_tags(self.store, run_id, clean_strings({key: value}))
 
     def delete_tag(self, run_id: str, key: str) -> None:
+        """Remove a tag from a run, if it has it."""
         stored_runs.set_tags(self.store, run_id, {key: None})

@@ -40,10 +40,12 @@ class ActiveRun:
 
     @property
     def info(self) -> RunInfo:
+        """The run's id, name, status and times, as they are now."""
         return runs.info(self.store, self.run_id)
 
     @property
     def data(self) -> RunData:
+        """The run's metrics, parameters and tags, as they are now."""
         return runs.get(self.store, self.run_id).data
 
     def __enter__(self) -> Self:

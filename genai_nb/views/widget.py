@@ -72,6 +72,7 @@ class ViewWidget(anywidget.AnyWidget):
 
     @property
     def view(self) -> View:
+        """The Python object that holds what the widget shows: its filters, page and selection."""
         return self._host.view
 
     @property

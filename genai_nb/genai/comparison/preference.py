@@ -85,14 +85,17 @@ class Preference(Wins, presenter.Displayable):
         return pd.DataFrame(columns, index=pd.Index(self.pairing.baseline, name="row"))
 
     def having(self, choice: Choice) -> Mask:
+        """For each pair, whether it is the candidate's "win", "tie" or "loss", or a judge's "error"."""
         if choice == "error":
             return self.bases == BASES.index("error")
         return self.leads == {"win": 1, "tie": 0, "loss": -1}[choice]
 
     def choice(self, index: int) -> Choice | None:
+        """How the candidate fared on one pair, or None if the pair has not been judged."""
         return "error" if self.basis(index) == "error" else _CHOICES.get(float(self.leads[index]))
 
     def basis(self, index: int) -> str:
+        """What decided one pair: a name from `BASES`."""
         return BASES[self.bases[index]]
 
     def replies(self, index: int) -> list[Reply]:

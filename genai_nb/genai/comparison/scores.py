@@ -60,6 +60,7 @@ class ScoreDelta:
 
     @property
     def significant(self) -> bool:
+        """Whether the p-value is under 0.05 after the correction for all scores and candidates."""
         return self.p_adjusted is not None and self.p_adjusted < paired.ALPHA
 
     @property
@@ -68,6 +69,7 @@ class ScoreDelta:
         return (self.delta or 0.0) * (-1 if self.greater_is_better is False else 1)
 
     def judged(self, p_adjusted: float | None, more_app_errors: bool) -> ScoreDelta:
+        """A copy with the corrected p-value, and the verdict that follows from it."""
         score = replace(self, p_adjusted=p_adjusted)
         if not score.significant:
             return score

@@ -47,10 +47,12 @@ class DatasetDiff:
 
     @property
     def added(self) -> list[DatasetRecord]:
+        """The records that only the new version has."""
         return [change.record for change in self.changes if change.kind == "added"]
 
     @property
     def removed(self) -> list[DatasetRecord]:
+        """The records that only the old version has, as they were in it."""
         return [change.record for change in self.changes if change.kind == "removed"]
 
     @property

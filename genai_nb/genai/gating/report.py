@@ -74,10 +74,12 @@ class GateReport(presenter.Reportable):
 
     @property
     def headline(self) -> str:
+        """The status and the title, as one line."""
         return f"{self.status.capitalize()}: {_line(self.title)}"
 
     @property
     def worst_first(self) -> list[Check]:
+        """The checks, with those that did not pass first."""
         return sorted(self.checks, key=lambda check: _WORST_FIRST.index(check.status))
 
     @property

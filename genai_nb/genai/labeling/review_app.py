@@ -25,10 +25,12 @@ class ReviewApp:
 
     @property
     def agents(self) -> list[Agent]:
+        """The agents that reviewers can chat with. `add_agent` adds one."""
         return label_schemas.agents(self.store, self.experiment_id)
 
     @property
     def label_schemas(self) -> list[LabelSchema]:
+        """The experiment's label schemas."""
         return list(label_schemas.of_experiment(self.store, self.experiment_id).values())
 
     @property

@@ -45,6 +45,7 @@ class SpanProcessor(_Base):
         self._stores: weakref.WeakSet[Store] = weakref.WeakSet()
 
     def on_start(self, span: Any, parent_context: Any = None) -> None:
+        """The SDK calls this as a span starts, when its trace and parent are chosen. It never raises."""
         try:
             if is_enabled():
                 self._places[span] = self._place(span)
@@ -53,6 +54,7 @@ class SpanProcessor(_Base):
             _warn(error)
 
     def on_end(self, span: Any) -> None:
+        """The SDK calls this as a span ends, when it is converted and recorded. It never raises."""
         try:
             place = self._place_of(span.context)
             if isinstance(place, Recording):
@@ -72,6 +74,7 @@ class SpanProcessor(_Base):
         return True
 
     def shutdown(self) -> None:
+        """Write the spans that are waiting. The SDK calls this as its provider shuts down."""
         self.force_flush()
 
     def _on_ending(self, span: Any) -> None:

@@ -50,6 +50,8 @@ class Window(NamedTuple):
 
 
 class Traffic(NamedTuple):
+    """How many traces began and crashed in a period, and their median and 95th percentile latency in milliseconds."""
+
     traces: int
     errors: int
     p50: float | None
@@ -57,6 +59,7 @@ class Traffic(NamedTuple):
 
     @classmethod
     def of(cls, rows: Rows) -> Traffic:
+        """Count these traces. One that has not ended has no latency."""
         durations = rows["duration"][~np.isnan(rows["duration"])]
         p50, p95 = np.percentile(durations, (50, 95)).tolist() if len(durations) else (None, None)
         return cls(len(rows), int(rows["failed"].sum()), p50, p95)
@@ -111,19 +114,23 @@ class Timeline(presenter.Displayable):
 
     @cached_property
     def scores(self) -> list[scores.Score]:
+        """One for each score's lane, with its figures by bucket."""
         return scores.of_stretch(self.stretch, self.monitors, self.buckets)
 
     @cached_property
     def total(self) -> Traffic:
+        """The traffic of the whole period."""
         return Traffic.of(self.stretch.traces)
 
     @cached_property
     def traffic(self) -> list[Traffic]:
+        """The traffic of each bucket, oldest first."""
         cuts = np.searchsorted(self.stretch.traces["start"], self.buckets.edges[1:-1])
         return [Traffic.of(rows) for rows in np.split(self.stretch.traces, cuts)]
 
     @cached_property
     def versions(self) -> list[series_versions.VersionChange]:
+        """The moments at which another app version took over."""
         return series_versions.changes(self.store, self.stretch.traces)
 
     def to_df(self) -> pd.DataFrame:
