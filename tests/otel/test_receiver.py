@@ -206,7 +206,7 @@ def test_the_owner_hears_once_of_each_kind_of_loss(receiver, caplog):
     for _ in range(2):
         post(receiver.otlp_endpoint, document(span()), "a-wrong-token-0123456789")
         receiver.send(document(span(), span(spanId="", name="nameless")))
-        receiver.send(gzip.compress(b" " * 10_000_001), headers=GZIP)
+        receiver.send(gzip.compress(b" " * 64_000_001), headers=GZIP)
     wrong, partly, large = caplog.messages
     assert "(401)" in wrong and "a-wrong-token" not in wrong
     assert "'nameless' cannot be used" in partly and "OTEL_BSP_MAX_EXPORT_BATCH_SIZE" in large
