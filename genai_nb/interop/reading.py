@@ -11,6 +11,7 @@ from genai_nb.exceptions import InvalidInput, NotFound
 from genai_nb.interop import binary_files, text_files
 from genai_nb.interop.columns import Columns, Layout
 from genai_nb.interop.table import Table, from_records
+from genai_nb.runtime import collector
 
 DELIMITED = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".txt": "\t"}
 JSON = (".json", ".jsonl", ".ndjson")
@@ -50,7 +51,10 @@ def read_rows(
     layout = Layout(inputs=inputs, outputs=outputs, expectations=expectations, tags=tags)
     file = Path(path).expanduser() if isinstance(path, str | os.PathLike) else None
     try:
-        return layout.rows(_in_memory(path) if file is None else _table(file, layout, encoding, separator, sheet))
+        if file is None:
+            return layout.rows(_in_memory(path))
+        with collector.paused():
+            return layout.rows(_table(file, layout, encoding, separator, sheet))
     except InvalidInput as problem:
         raise InvalidInput(f"Cannot read {file or 'the table'}: {problem}") from None
     except OSError as error:

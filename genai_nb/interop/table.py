@@ -45,7 +45,7 @@ def snake_case(name: str) -> str:
 
 
 def is_empty(cell: Any) -> bool:
-    return cell is ABSENT or cell is None or (isinstance(cell, str) and not cell.strip())
+    return not cell.strip() if isinstance(cell, str) else cell is ABSENT or cell is None
 
 
 def filled(cells: Iterable[Any]) -> list[str]:
@@ -80,7 +80,7 @@ def from_grid(lines: Sequence[Line], fit: HeaderFit, unit: str = "line") -> Tabl
     for number, cells in lines[start + 1 :]:
         if all(map(is_empty, cells)):
             continue
-        if len(cells) < width or not all(map(is_empty, cells[width:])):
+        if len(cells) != width and (len(cells) < width or not all(map(is_empty, cells[width:]))):
             raise Ragged(number, cells, header, unit)
         if width == 1 or tidy(cells[0]) != header[0] or list(map(tidy, cells[:width])) != header:
             body.append((number, cells))

@@ -48,7 +48,7 @@ def _grid(rows: Rows, *, excel: bool) -> dict[str, list[Any]]:
     for name, values in _columns(rows):
         if name.endswith(RESULT_SUFFIXES):  # for people to read; `read_rows` passes over them
             grid[_shown(name, excel)] = [_shown(value, excel) for value in values]
-        elif all(_is_plain(value, name, excel) for value in values):
+        elif _are_plain(values, name, excel):
             grid[name] = ["" if value is ABSENT else value for value in values]
         else:
             grid[name + cells.TYPED] = list(map(cells.to_typed, values))
@@ -75,17 +75,17 @@ def _makes_a_heading(key: str) -> bool:
     return bool(key) and key == tidy(key) and key.isprintable() and not reserved and not cells.is_fragile(key)
 
 
-def _is_plain(value: Any, name: str, excel: bool) -> bool:
-    """Whether the value comes back as it is from a column that is not typed."""
+def _are_plain(values: list[Any], name: str, excel: bool) -> bool:
+    """Whether the values come back as they are from a column that is not typed."""
     field, _, key = name.partition(".")
     keeps_empty = field in ("inputs", "outputs")
-    if value is ABSENT:
-        return not keeps_empty
-    if not isinstance(value, str):
-        return excel and _is_native(value)
-    if cells.is_fragile(value) or (key in cells.LIST_EXPECTATIONS and cells.looks_like_list(value)):
+    others = (value for value in values if not isinstance(value, str))
+    if not all(not keeps_empty if value is ABSENT else excel and _is_native(value) for value in others):
         return False
-    return bool(value.strip()) and value.strip() != name and (excel or not cells.is_formula(value))
+    texts = {value for value in values if isinstance(value, str)}
+    if any(map(cells.is_fragile, texts)) or (key in cells.LIST_EXPECTATIONS and any(map(cells.looks_like_list, texts))):
+        return False
+    return {"", name}.isdisjoint(map(str.strip, texts)) and (excel or not any(map(cells.is_formula, texts)))
 
 
 def _is_native(value: Any) -> bool:

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 from genai_nb.entities.dataset import FIELDS, DatasetInfo, DatasetRecord, DatasetRecordSource, record_id
 from genai_nb.entities.encoding import dumps, fingerprint, loads
 from genai_nb.entities.ids import now_ms
+from genai_nb.runtime import collector
 from genai_nb.store.database import Store
-from genai_nb.store.filters import case_blind_glob
 from genai_nb.store.sql import IN_LIST, insert_many, scalar
+from genai_nb.store.text_search import holding
 
 EMPTY = "{}"
 
@@ -35,8 +36,7 @@ class State(NamedTuple):
         )
 
     def decode(self, dataset_id: str, number: int) -> DatasetRecord:
-        *fields, source = loads(f"[{self.inputs},{self.outputs},{self.expectations},{self.tags},{self.source}]")
-        inputs, outputs, expectations, tags = fields
+        inputs, outputs, expectations, tags, source = loads(f"[{','.join(self[1:6])}]")
         origin = DatasetRecordSource(**source)
         return DatasetRecord(
             record_id(dataset_id, number), inputs, outputs, expectations, tags, origin, self.created_ms
@@ -114,15 +114,18 @@ def history(store: Store, dataset: int, number: int) -> dict[int, State | None]:
 def matching(store: Store, dataset: int, version: int, text: str = "", *, lacking: bool = False) -> list[int]:
     """The numbers of the records that hold `text` in a value and, with `lacking`, have no expectations."""
     where = _AT + f" AND expectations = '{EMPTY}'" * lacking
-    patterns = [f"*{case_blind_glob(form)}*" for form in (dumps(text)[1:-1], text) if text]
+    patterns = []
     if text:  # the JSON text is the quick test, but it would also match the names that every record has
-        tests = (f"({name} GLOB ?3 AND EXISTS (SELECT 1 FROM json_tree({name}) WHERE atom GLOB ?4))" for name in FIELDS)
-        where += f" AND ({' OR '.join(tests)})"
+        (in_json, encoded), (in_value, plain) = holding(dumps(text)[1:-1]), holding(text)
+        test = f"({{0}} {in_json} AND EXISTS (SELECT 1 FROM json_tree({{0}}) WHERE atom {in_value}))"
+        where += f" AND ({' OR '.join(map(test.format, FIELDS))})"
+        patterns = [encoded, plain] * len(FIELDS)
     with store.read() as db:
         sql = f"SELECT json_group_array(number) FROM dataset_records WHERE {where}"
         return sorted(loads(scalar(db, sql, dataset, version, *patterns)))
 
 
+@collector.paused()
 def commit(store: Store, info: DatasetInfo, changes: Changes, author: str, note: str) -> None:
     """Make the next version. `info` and the changes must have been read in the transaction that is still open."""
     version = info.version + 1
@@ -145,6 +148,7 @@ def commit(store: Store, info: DatasetInfo, changes: Changes, author: str, note:
         )
 
 
+@collector.paused()
 def _states(store: Store, where: str, *parameters: Any) -> dict[int, State]:
     index = "" if where.startswith("INDEXED") else "INDEXED BY dataset_records_by_number"
     with store.read() as db:

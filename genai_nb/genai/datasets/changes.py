@@ -9,6 +9,7 @@ from genai_nb.entities.dataset import DatasetInfo, MergePreview, record_id
 from genai_nb.exceptions import InvalidInput
 from genai_nb.genai.datasets import checks
 from genai_nb.genai.datasets.intake import unite
+from genai_nb.runtime import collector
 from genai_nb.store import Store, dataset_records
 from genai_nb.store.dataset_records import Changes, State, differ
 
@@ -17,6 +18,7 @@ class DuplicateInputs(InvalidInput):
     """An edit would give a record the inputs of another."""
 
 
+@collector.paused()
 def merging(store: Store, info: DatasetInfo, incoming: Sequence[State]) -> tuple[Changes, MergePreview]:
     hashes = dict.fromkeys(state.inputs_hash for state in incoming)
     stored = dataset_records.with_inputs(store, info.key, hashes) if info.record_count else {}
