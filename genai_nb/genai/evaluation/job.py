@@ -88,6 +88,7 @@ class EvaluationJob(presenter.Displayable):
 
     @property
     def progress(self) -> Progress:
+        """The rows done, their total and the errors so far, with the seconds spent and an estimate of those left."""
         done, total = self._engine.done, self._plan.total
         seconds = (self._ended or time.monotonic()) - self._started
         left = seconds / done * (total - done) if done and not self.done() else None
@@ -104,6 +105,7 @@ class EvaluationJob(presenter.Displayable):
         return self._engine.cause if self._final_status() == "FAILED" else None
 
     def done(self) -> bool:
+        """Whether it has ended, for any reason, so that `result()` will not have to wait for rows."""
         return self._is_over or self._future.done()  # open views hear of the end before the waiter does
 
     def add_done_callback(self, callback: Callable[[EvaluationJob], object]) -> None:

@@ -52,6 +52,7 @@ class EvaluationResult(presenter.Reportable):
 
     @property
     def name(self) -> str:
+        """The run's present name, which `load_result` and `compare` take."""
         return runs.info(self.store, self.run_id).run_name
 
     @property
@@ -106,6 +107,7 @@ class EvaluationResult(presenter.Reportable):
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
+        """`result_df` under MLflow's key, "eval_results"."""
         return {"eval_results": self.result_df}
 
     @property
@@ -154,6 +156,7 @@ class EvaluationResult(presenter.Reportable):
         return ({"app": app} if app.get("calls") else {}) | judges
 
     def known_cost(self) -> float:
+        """US dollars for the app and the judges together, leaving out any whose cost is unknown."""
         return sum(spent["cost"] or 0.0 for spent in self.spending().values())
 
     def rescore(
