@@ -82,6 +82,7 @@ class Scorer(Monitored):
 
     @property
     def is_session_level_scorer(self) -> bool:
+        """Whether it runs once for each conversation, instead of once for each row."""
         return self.session_level or "session" in self.parameters()
 
     def parameters(self) -> tuple[str, ...]:
