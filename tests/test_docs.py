@@ -1,17 +1,19 @@
-"""The Python examples of the README and of every page run as written, and the links between pages lead somewhere."""
+"""The Python examples of the README and of every page run as written, and what the pages point to exists."""
 
+import ast
 import re
-from pathlib import Path
+import tomllib
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+from tests import pages
+from tests.pages import PAGES, ROOT, collector  # noqa: F401
 
 # What the prose says of its examples, beyond their own assertions.
 CLAIMS = {
     "analysis": "[trace.inputs['question'] for trace in mistakes] == ['The box came empty']",
     "app-versions": "result.passed",
+    "comparing": "preference.wins + preference.ties + preference.losses == 40",
     "judges": "result.summary['errors'].sum() == 0",
     "prompts": "result.passed",
     "scorers": "result.summary['errors'].sum() == 0",
@@ -20,21 +22,49 @@ CLAIMS = {
 }
 
 
-def examples(page):
-    return re.findall(r"(?s)```python\n(.*?)```", page.read_text(encoding="utf-8"))
+@pytest.mark.parametrize("page", [page for page in PAGES if pages.blocks(page, "python")])
+def test_the_examples_of_a_page_run(provider, collector, capsys, page):  # noqa: F811
+    names = pages.run_examples(page, collector=collector)
+    if page in CLAIMS:
+        assert eval(CLAIMS[page], names)
+    if page == "comparing":
+        assert pages.blocks(page, "text")[0] in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.stem)
-def test_the_examples_of_a_page_run(provider, page):
-    names = {"__name__": "__main__"}
-    exec("\n".join(examples(page)), names)
-    if page.stem in CLAIMS:
-        assert eval(CLAIMS[page.stem], names)
+@pytest.mark.parametrize("page", PAGES)
+def test_no_block_is_in_a_language_that_the_tests_pass_over(page):
+    assert pages.languages(page) <= {"python", "sh", "yaml", "text"}
 
 
-def test_links_lead_somewhere_and_the_readme_lists_every_page():
-    for page in PAGES:
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8")):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
-    readme = PAGES[0].read_text(encoding="utf-8")
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+def anchors(page):
+    """As GitHub makes them."""
+    headings = re.findall(r"(?m)^#+ (.+)", pages.prose(page))
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_and_their_anchors_lead_somewhere(page):
+    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", pages.prose(page)):
+        path, _, anchor = link.partition("#")
+        target = PAGES[page].parent / path if path else PAGES[page]
+        assert target.exists() and (not anchor or anchor in anchors(target.stem)), link
+
+
+def test_the_readme_lists_every_page():
+    assert [page for page in PAGES if f"(docs/{page}.md)" not in pages.text("README")] == ["README"]
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_files_tests_modules_and_extras_that_a_page_names_exist(page):
+    text = pages.text(page)
+    for path, test in re.findall(r"(?<![\w./])((?:tests|notebooks|genai_nb)/[\w/.-]*[\w/])(?:::(\w+))?", text):
+        assert (ROOT / path).exists(), path
+        if test:
+            defined = ast.parse((ROOT / path).read_text(encoding="utf-8")).body
+            assert test in {getattr(statement, "name", None) for statement in defined}, f"{path}::{test}"
+    for module in re.findall(r"python -m (tests\.[a-z_.]*[a-z_])", text.replace("tests.benchmarks.NAME", "")):
+        path = ROOT / module.replace(".", "/")
+        assert path.with_suffix(".py").exists() or (path / "__main__.py").exists(), module
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]["optional-dependencies"]
+    for extras in re.findall(r'"\.\[([\w,]+)\]"', text):
+        assert set(extras.split(",")) <= set(declared)
