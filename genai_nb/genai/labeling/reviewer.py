@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -19,6 +18,7 @@ from genai_nb.entities.labeling import (
     PENDING,
     SESSION_ID,
     SKIPPED,
+    STATES,
     Answers,
     InvalidAnswers,
     Item,
@@ -30,6 +30,7 @@ from genai_nb.entities.labeling import (
 from genai_nb.exceptions import InvalidInput, NotFound
 from genai_nb.genai.labeling import sides
 from genai_nb.genai.labeling.drawing import is_whole
+from genai_nb.genai.labeling.workload import Share, Workload
 from genai_nb.store import Store, label_responses, labeling
 from genai_nb.tracing import assessments
 
@@ -52,6 +53,7 @@ class Reviewer(presenter.Displayable):
 
     @property
     def session(self) -> SessionInfo:
+        """The session's record. Raises if it was deleted, or if this person may not label in it."""
         info = labeling.by_id(self.store, self.session_id)
         if info is None or info.deleted:
             raise NotFound("This labeling session has been deleted.")
@@ -61,14 +63,21 @@ class Reviewer(presenter.Displayable):
         return info
 
     @property
+    def workload(self) -> Workload:
+        """Which items are this person's, and how far each has come."""
+        with self.store.read():
+            return Workload(self.store, self.session, self.name)
+
+    @property
     def states(self) -> dict[int, str]:
         """This person's items by position, in order: pending, draft, done or skipped."""
-        with self.store.read():
-            return states_of(self.store, self.session, self.name)
+        mine = self.workload
+        return {position: str(mine.state(position)) for position in mine.positions(STATES)}
 
     @property
     def progress(self) -> Progress:
-        return Progress(**Counter(self.states.values()))
+        """How many of this person's items are in each state."""
+        return self.workload.progress
 
     def traces(self, position: int, *, spans: bool = True) -> list[Trace]:
         """What there is to label: one trace or, in an A/B session, A and then B."""
@@ -126,7 +135,7 @@ class Reviewer(presenter.Displayable):
         info = self.session
         if is_whole(position) and 0 <= position < info.size:
             response = label_responses.get(self.store, info.key, self.name, position)
-            if response.state != PENDING or _share(info, self.name)(position):
+            if response.state != PENDING or position in Share(info, self.name):
                 return info, labeling.items(self.store, info.key, [int(position)])[position], response
         raise NotFound(f"{self.name} has no item {position!r} in this session.")
 
@@ -186,24 +195,6 @@ class Reviewer(presenter.Displayable):
         kind = Feedback if schema.type == "feedback" else Expectation
         source = AssessmentSource("HUMAN", self.name)
         return kind(schema.name, value, source=source, rationale=comment, metadata={SESSION_ID: self.session_id})
-
-
-def states_of(store: Store, info: SessionInfo, name: str) -> dict[int, str]:
-    """A person's share of the items, and any others that they touched before the shares last changed."""
-    touched = label_responses.states(store, info.key, name)
-    if info.reviewers_per_item is None:
-        return dict.fromkeys(range(info.size), PENDING) | touched
-    is_theirs = _share(info, name)
-    return {at: touched.get(at, PENDING) for at in range(info.size) if at in touched or is_theirs(at)}
-
-
-def _share(info: SessionInfo, name: str) -> Callable[[int], bool]:
-    """Items are dealt out in turn, so a share of a random sample is a random sample."""
-    users, each = info.assigned_users, info.reviewers_per_item
-    if each is None or name not in users:
-        return lambda _: True
-    seat = users.index(name)
-    return lambda position: (seat - position * each) % len(users) < each
 
 
 def _checked(schemas: list[LabelSchema], answers: Mapping[str, Any], comments: Mapping[str, str]) -> Answers:

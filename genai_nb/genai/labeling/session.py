@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +16,8 @@ from genai_nb.genai.datasets.dataset import EvaluationDataset
 from genai_nb.genai.label_schemas import checked_name
 from genai_nb.genai.labeling import intake, links
 from genai_nb.genai.labeling.review_app import ReviewApp
-from genai_nb.genai.labeling.reviewer import Reviewer, states_of
+from genai_nb.genai.labeling.reviewer import Reviewer
+from genai_nb.genai.labeling.workload import Workload
 from genai_nb.store import Store, label_responses, labeling, review_links
 
 if TYPE_CHECKING:
@@ -57,6 +57,7 @@ class LabelingSession(presenter.Displayable):
 
     @property
     def name(self) -> str:
+        """The name, which is also that of the session's run."""
         return self.info.name
 
     @property
@@ -66,14 +67,17 @@ class LabelingSession(presenter.Displayable):
 
     @property
     def experiment_id(self) -> str:
+        """The experiment that the session belongs to."""
         return self.info.experiment_id
 
     @property
     def review_app_id(self) -> str:
+        """The id of its experiment's review app."""
         return ReviewApp(self.store, self.experiment_id).review_app_id
 
     @property
     def assigned_users(self) -> list[str]:
+        """Who may label, besides whoever is logged in. If it is empty, anyone may."""
         return self.info.assigned_users
 
     @property
@@ -88,18 +92,22 @@ class LabelingSession(presenter.Displayable):
 
     @property
     def schemas(self) -> list[LabelSchema]:
+        """The questions, in the order in which they are asked."""
         return self.info.schemas
 
     @property
     def agent(self) -> str | None:
+        """The name of the only agent that its reviewers can chat with, or None for all of them."""
         return self.info.settings.get("agent")
 
     @property
     def enable_multi_turn_chat(self) -> bool:
+        """Whether the session's `agent` is sent the earlier turns of a chat too."""
         return self.info.settings.get("enable_multi_turn_chat", False)
 
     @property
     def custom_inputs(self) -> dict[str, Any] | None:
+        """What is added to each request to the session's `agent`, or None."""
         return self.info.settings.get("custom_inputs")
 
     @property
@@ -115,7 +123,7 @@ class LabelingSession(presenter.Displayable):
         with self.store.read():
             info = self.info
             names = dict.fromkeys(info.assigned_users + label_responses.reviewers(self.store, info.key))
-            return {name: Progress(**Counter(states_of(self.store, info, name).values())) for name in names}
+            return {name: Workload(self.store, info, name).progress for name in names}
 
     @property
     def progress(self) -> pd.DataFrame:

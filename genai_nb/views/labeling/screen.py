@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from typing import Any, Literal
 
 from genai_nb.entities import Trace, TraceList
-from genai_nb.entities.labeling import DONE, DRAFT, PENDING, STATES, InvalidAnswers, Progress, Response
+from genai_nb.entities.labeling import DONE, DRAFT, PENDING, STATES, InvalidAnswers, Response
 from genai_nb.exceptions import InvalidInput, MlflowException
 from genai_nb.genai.labeling.reviewer import Reviewer
 from genai_nb.genai.labeling.session import LabelingSession
+from genai_nb.genai.labeling.workload import Workload
 from genai_nb.store import Store, labeling
 from genai_nb.views.base import Outcome, View, action
 from genai_nb.views.labeling.form import Form
@@ -47,7 +47,7 @@ class LabelingView(View):
         self.filter: Filter = "all"
         self.visit = 0
         """Tells the page that a form is new, even when it is for the same item."""
-        self._go(self._next(-1, _UNFINISHED))
+        self._go(self._next(None, _UNFINISHED))
 
     @property
     def selection(self) -> list[Trace]:
@@ -57,7 +57,7 @@ class LabelingView(View):
     @property
     def rows(self) -> TraceList:
         """The traces of the items that the filter matches."""
-        matching = [at for at, state in self.me.states.items() if state in self._wanted]
+        matching = list(self.me.workload.positions(self._wanted))
         items = labeling.items(self.store, self.me.session.key, matching).values()
         return TraceList(labeling.load_traces(self.store, [key for one in items for key in one[:2] if key]))
 
@@ -67,20 +67,20 @@ class LabelingView(View):
 
     def context(self, live: bool) -> Mapping[str, Any]:
         try:
-            info, states = self.me.session, self.me.states
+            info, mine = self.me.session, self.me.workload
         except MlflowException as refusal:
             return {"refusal": str(refusal)}
-        if self.position is not None and (self.position not in states or info.schemas != self._schemas):
-            self._go(self.position if self.position in states else self._next(-1, _UNFINISHED))
-        order, state = list(states), states.get(-1 if self.position is None else self.position)
+        if self.position is not None and (not mine.state(self.position) or info.schemas != self._schemas):
+            self._go(self.position if mine.state(self.position) else self._next(None, _UNFINISHED))
+        state = mine.state(self.position)
         return {
             "refusal": None,
             "info": info,
-            "progress": Progress(**Counter(states.values())),
-            "number": lambda position: order.index(position) + 1,
+            "progress": mine.progress,
+            "number": mine.number,
             "state": state,
             "edited": state == DONE and self.form.answers != self._seen,
-            "has_previous": self._next(self._here, self._wanted, -1, states) is not None,
+            "has_previous": self._next(self.position, self._wanted, -1, mine) is not None,
         }
 
     def text(self) -> str:
@@ -139,7 +139,7 @@ class LabelingView(View):
     @action
     def browse(self, by: int) -> None:
         """Past the last item is the summary."""
-        found = self._next(self._here, self._wanted, by)
+        found = self._next(self.position, self._wanted, by) if by < 0 or (by and self.position is not None) else None
         if found is not None or by > 0:
             self._go(found)
 
@@ -150,12 +150,12 @@ class LabelingView(View):
     @action
     def resume(self) -> None:
         self.filter = "all"
-        self._go(self._next(-1, _UNFINISHED))
+        self._go(self._next(None, _UNFINISHED))
 
     @action
     def show(self, value: Filter) -> None:
         self.filter = value
-        found = self._next(-1, self._wanted)
+        found = self._next(None, self._wanted)
         if value != "all" and found is not None:
             self._go(found)
 
@@ -163,15 +163,8 @@ class LabelingView(View):
     def _wanted(self) -> Collection[str]:
         return STATES if self.filter == "all" else (self.filter,)
 
-    @property
-    def _here(self) -> float:
-        return float("inf") if self.position is None else self.position
-
-    def _next(
-        self, after: float, among: Collection[str], by: int = 1, states: Mapping[int, str] | None = None
-    ) -> int | None:
-        listed = list((states or self.me.states).items())[:: 1 if by > 0 else -1]
-        return next((at for at, state in listed if (at - after) * by > 0 and state in among), None)
+    def _next(self, after: int | None, among: Collection[str], by: int = 1, mine: Workload | None = None) -> int | None:
+        return next((mine or self.me.workload).positions(among, after, by), None)
 
     def _go(self, position: int | None) -> None:
         response = Response() if position is None else self.me.response(position)
@@ -189,12 +182,12 @@ class LabelingView(View):
             undo()
             self._go(position)
 
-        states = self.me.states
-        found = self._next(position, _UNFINISHED if self.filter == "all" else self._wanted, 1, states)
+        mine = self.me.workload
+        found = self._next(position, _UNFINISHED if self.filter == "all" else self._wanted, 1, mine)
         if found is None:
-            self.filter, found = "all", self._next(-1, _UNFINISHED, 1, states)
+            self.filter, found = "all", self._next(None, _UNFINISHED, 1, mine)
         self._go(found)
-        return Outcome(f"{verb} item {list(states).index(position) + 1:,}", take_back)
+        return Outcome(f"{verb} item {mine.number(position):,}", take_back)
 
     def _require(self, position: int) -> Form:
         """An answer is only ever for the item that its page showed."""

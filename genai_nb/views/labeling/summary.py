@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from genai_nb.entities.content import request_preview
-from genai_nb.entities.labeling import SKIPPED, LabelSchema, Progress
+from genai_nb.entities.labeling import SKIPPED, LabelSchema
 from genai_nb.exceptions import InvalidInput
 from genai_nb.genai.datasets.catalog import create_dataset, search_datasets
 from genai_nb.genai.labeling.reviewer import Reviewer
@@ -31,16 +32,15 @@ class SummaryView(View):
         self.links = LinksView(session) if owner else None
 
     def context(self, live: bool) -> Mapping[str, Any]:
-        info, states = self.me.session, self.me.states
-        progress = Progress(**Counter(states.values()))
-        skipped = [(number, at) for number, (at, state) in enumerate(states.items(), 1) if state == SKIPPED]
+        info, mine = self.me.session, self.me.workload
+        progress = mine.progress
         can_sync = self.owner and any(schema.type == "expectation" for schema in info.schemas)
         return {
             "info": info,
             "progress": progress,
             "skipped": [
-                (number, at, request_preview(self.me.traces(at)[0].data.request))
-                for number, at in skipped[:SKIPPED_SHOWN]
+                (mine.number(at), at, request_preview(self.me.traces(at)[0].data.request))
+                for at in itertools.islice(mine.positions([SKIPPED]), SKIPPED_SHOWN)
             ],
             "counts": [] if info.blind else self._counts(),
             # Not before the end, since watching it move would tell which side is which.
