@@ -58,8 +58,8 @@ def add_items(store: Store, session: int, items: Iterable[Item]) -> int:
         for item in items:
             if item.trace not in seen:
                 seen.add(item.trace)
-                rows.append((session, len(held) + len(rows), *item))
-        insert_many(db, "INSERT INTO labeling_items", rows)
+                rows.append((session, len(held) + len(rows), item.trace, item.other, int(item.flipped)))
+        insert_many(db, "INSERT OR FAIL INTO labeling_items", rows)  # spares SQLite a journal for each statement
     return len(rows)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from genai_nb.entities.encoding import dumps, loads
+from genai_nb.runtime import collector
 from genai_nb.store.database import Store
 from genai_nb.store.sql import IN_LIST, scalar
 from genai_nb.store.summaries import CRASHED_ROWS, SHOWN
@@ -37,6 +38,15 @@ def identities(store: Store, run: int) -> Identities:
         return Identities._make(map(loads, db.execute(sql, [run]).fetchone()))
 
 
+def traces_by_position(store: Store, run: int) -> tuple[list[int], list[int]]:
+    """The finished positions in rising order, and the key of each one's trace."""
+    rows = "SELECT position, trace FROM run_rows WHERE run = ? ORDER BY position"
+    with store.read() as db:
+        sql = f"SELECT json_group_array(position), json_group_array(trace) FROM ({rows})"
+        positions, traces = map(loads, db.execute(sql, [run]).fetchone())
+    return positions, traces
+
+
 def rows_stamp(store: Store, run: int) -> tuple[int, float]:
     """Differs once `identities` does: rows are only ever added, or given a new trace after a crash."""
     with store.read() as db:
@@ -52,6 +62,7 @@ def score_names(store: Store, run: int) -> list[str]:
         return [name for (name,) in db.execute(sql, [run])]
 
 
+@collector.paused()
 def calls(store: Store, traces: Sequence[int]) -> list[Call]:
     """For each trace key, in order."""
     with store.read() as db:
@@ -60,8 +71,22 @@ def calls(store: Store, traces: Sequence[int]) -> list[Call]:
             f" AND parent_id IS NULL WHERE t.id {IN_LIST}",
             [dumps(traces)],
         )
-        found = {key: Call(*call) for key, *call in rows}
+        found = {row[0]: Call._make(row[1:]) for row in rows}
     return [found[trace] for trace in traces]
+
+
+def alike(store: Store, pairs: Sequence[Sequence[int]]) -> list[bool]:
+    """For each two trace keys, whether the same went into both calls and came out."""
+    with store.read() as db:
+        same = scalar(
+            db,
+            "SELECT json_group_array(p.key) FROM json_each(?) p"
+            " LEFT JOIN spans a ON a.trace = json_extract(p.value, '$[0]') AND a.parent_id IS NULL"
+            " LEFT JOIN spans b ON b.trace = json_extract(p.value, '$[1]') AND b.parent_id IS NULL"
+            " WHERE a.outputs IS b.outputs AND a.inputs IS b.inputs",
+            dumps(pairs),
+        )
+    return list(map(set(loads(same)).__contains__, range(len(pairs))))
 
 
 def changed_values(store: Store, run: int, name: str, since: int) -> tuple[int, list[tuple[int, str | None]]]:

@@ -2,22 +2,44 @@
 
 from __future__ import annotations
 
+import bisect
 import numbers
 import random
+import secrets
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from genai_nb.entities.labeling import Item
 from genai_nb.exceptions import InvalidInput
 from genai_nb.genai.evaluation.result import EvaluationResult
+from genai_nb.runtime import collector
 from genai_nb.store import pairs
 
 if TYPE_CHECKING:
     from genai_nb.genai.comparison.matchup import Matchup
 
 
-class Call(NamedTuple):
-    position: int
-    trace: int
+class Calls:
+    """The finished calls of a run, each known by its index in `positions` and `traces`."""
+
+    def __init__(self, result: EvaluationResult) -> None:
+        evaluation = result.evaluation
+        self.positions, self.traces = pairs.traces_by_position(result.store, evaluation.key)
+        self.repeats = evaluation.repeats
+
+    def rows(self) -> list[int]:
+        """The rows of data that have a call."""
+        return self.positions if self.repeats == 1 else list(dict.fromkeys(at // self.repeats for at in self.positions))
+
+    def first(self, row: int) -> int:
+        """That of the row's first call."""
+        position = row * self.repeats
+        if position < len(self.positions) and self.positions[position] == position:  # nothing before it is missing
+            return position
+        return bisect.bisect_left(self.positions, position)
+
+    def of(self, row: int) -> range:
+        start = self.first(row)
+        return range(start, start + 1 if self.repeats == 1 else self.first(row + 1))
 
 
 class Draw(NamedTuple):
@@ -50,61 +72,51 @@ def from_traces(keys: list[int], dice: Dice) -> Draw:
     return Draw([Item(keys[index]) for index in order], len(keys), [])
 
 
+@collector.paused()
 def from_run(result: EvaluationResult, dice: Dice) -> Draw:
-    rows = list(_calls(result).values())
-    drawn = [dice.random.choice(rows[index]) for index in dice.order(len(rows))]
-    return Draw([Item(call.trace) for call in drawn], len(rows), [[call.position for call in drawn]])
+    calls = Calls(result)
+    rows = calls.rows()
+    drawn = dice.order(len(rows))
+    if calls.repeats > 1:
+        drawn = [dice.random.choice(calls.of(rows[index])) for index in drawn]
+    return Draw([Item(calls.traces[call]) for call in drawn], len(rows), [[calls.positions[call] for call in drawn]])
 
 
+@collector.paused()
 def from_pairs(matchup: Matchup, dice: Dice) -> Draw:
     """Both outputs of each drawn row, one after the other in either order; or as one item, if they are the same."""
-    rows = _paired_calls(matchup)
-    drawn, items = [], []
-    for index in dice.order(len(rows)):
-        drawn.append([dice.random.choice(calls) for calls in rows[index]])
-        dice.random.shuffle(both := [call.trace for call in drawn[-1]])
-        items.append(both)
-    same = _alike(matchup, items)
-    return Draw(
-        [
-            item
-            for (first, second), alike in zip(items, same, strict=True)
-            for item in ([Item(first, None if first == second else second)] if alike else [Item(first), Item(second)])
-        ],
-        len(rows),
-        [[pair[side].position for pair in drawn] for side in (0, 1)],
-    )
+    sides, positions, drawn = _sides(matchup), [list[int](), list[int]()], []
+    for index in dice.order(len(matchup.pairing)):
+        both = []
+        for (calls, rows), own in zip(sides, positions, strict=True):
+            call = dice.random.choice(calls.of(rows[index]))
+            own.append(calls.positions[call])
+            both.append(calls.traces[call])
+        dice.random.shuffle(both)
+        drawn.append(both)
+    items = [
+        item
+        for (first, second), alike in zip(drawn, pairs.alike(matchup.baseline.store, drawn), strict=True)
+        for item in ([Item(first, None if first == second else second)] if alike else [Item(first), Item(second)])
+    ]
+    return Draw(items, len(matchup.pairing), positions)
 
 
+@collector.paused()
 def blind_pairs(matchup: Matchup, dice: Dice) -> tuple[Draw, int]:
     """Rows whose outputs differ, and how many do not. No seed decides the sides, so nobody can work them out."""
-    rows = [[calls[0].trace for calls in row] for row in _paired_calls(matchup)]
-    differing = [row for row, alike in zip(rows, _alike(matchup, rows), strict=True) if not alike]
-    coin = random.SystemRandom()
-    items = [
-        Item(differing[index][0], differing[index][1], coin.random() < 0.5) for index in dice.order(len(differing))
-    ]
+    traces = (side.first_traces(rows) for side, rows in zip(matchup.sides, matchup.pairing.rows, strict=True))
+    rows = list(zip(*traces, strict=True))
+    differing = [row for row, alike in zip(rows, pairs.alike(matchup.baseline.store, rows), strict=True) if not alike]
+    order = dice.order(len(differing))
+    coins = secrets.token_bytes(len(order))
+    items = [Item(differing[index][0], differing[index][1], coin < 128) for index, coin in zip(order, coins, strict=True)]
     return Draw(items, len(differing), []), len(rows) - len(differing)
 
 
-def _calls(result: EvaluationResult) -> dict[int, list[Call]]:
-    """The finished calls of each row of data."""
-    evaluation, rows = result.evaluation, dict[int, list[Call]]()
-    stored = pairs.identities(result.store, evaluation.key)
-    for call in sorted(map(Call, stored.positions, stored.traces)):
-        rows.setdefault(call.position // evaluation.repeats, []).append(call)
-    return rows
-
-
-def _paired_calls(matchup: Matchup) -> list[tuple[list[Call], list[Call]]]:
-    before, after = (_calls(side.result) for side in matchup.sides)
-    return [(before[a], after[b]) for a, b in zip(*(rows.tolist() for rows in matchup.pairing.rows), strict=True)]
-
-
-def _alike(matchup: Matchup, traces: list[list[int]]) -> list[bool]:
-    calls = pairs.calls(matchup.baseline.store, [key for pair in traces for key in pair])
-    texts = [(call.inputs, call.outputs) for call in calls]
-    return [first == second for first, second in zip(texts[::2], texts[1::2], strict=True)]
+def _sides(matchup: Matchup) -> list[tuple[Calls, list[int]]]:
+    """Each run's calls, and its row in each pair."""
+    return [(Calls(side.result), rows.tolist()) for side, rows in zip(matchup.sides, matchup.pairing.rows, strict=True)]
 
 
 def is_whole(value: Any) -> bool:

@@ -16,6 +16,7 @@ from genai_nb.genai.labeling import catalog, drawing, intake, questions, sides
 from genai_nb.genai.labeling.catalog import Schemas
 from genai_nb.genai.labeling.drawing import Dice, Draw
 from genai_nb.genai.labeling.session import LabelingSession
+from genai_nb.runtime import collector
 from genai_nb.store import Store, label_responses, label_samples, label_schemas, labeling, runs
 from genai_nb.tracking.experiments import active_experiment_id
 
@@ -142,6 +143,7 @@ def _questions(
     return catalog.resolve([known[one.strip()] if isinstance(one, str) else one for one in listed], experiment_id)
 
 
+@collector.paused()
 def _open(
     store: Store,
     results: Sequence[EvaluationResult],
