@@ -23,8 +23,8 @@ class Answer(NamedTuple):
 
 def expectation_names(store: Store, run: int) -> list[str]:
     with store.read() as db:
-        sql = f"SELECT DISTINCT (SELECT json_group_array(name) {_EXPECTED}) FROM run_rows r WHERE r.run = ?"
-        return list(dict.fromkeys(name for (names,) in db.execute(sql, [run]) for name in loads(names)))
+        sql = f"SELECT DISTINCT name FROM run_rows r CROSS JOIN {_EXPECTED.removeprefix('FROM ')} AND r.run = ?"
+        return [name for (name,) in db.execute(sql, [run])]
 
 
 def against(store: Store, run: int, expectation: str) -> list[Answer]:

@@ -41,8 +41,10 @@ def of_run(store: Store, run: int) -> list[Sample]:
     with store.read() as db:
         if not scalar(db, "SELECT 1 FROM label_samples WHERE run = ?", run):
             return []  # most runs have none, and counting their rows would slow every edit
-        sql = "SELECT count(DISTINCT position / repeats) FROM run_rows JOIN evaluations USING (run) WHERE run = ?"
-        return _select(store, "m.run = ? AND population = ?", run, scalar(db, sql, run))
+        repeats = scalar(db, "SELECT repeats FROM evaluations WHERE run = ?", run)
+        counted = "*" if repeats == 1 else f"DISTINCT position / {repeats:d}"  # the first is six times as quick
+        rows = scalar(db, f"SELECT count({counted}) FROM run_rows WHERE run = ?", run)
+        return _select(store, "m.run = ? AND population = ?", run, rows)
 
 
 def of_pairs(store: Store, run: int, other: int) -> list[Sample]:

@@ -39,7 +39,7 @@ def of_run(store: Store, run: int, name: str, positions: Sequence[int] | None = 
             " ORDER BY r.position, a.updated_ms, a.id",
             (run, name, *parameters),
         ):
-            call = found.setdefault(position, Opinions(trace_id, position, bool(crashed)))
+            call = found.get(position) or found.setdefault(position, Opinions(trace_id, position, bool(crashed)))
             (call.labels if by_run is None else call.verdicts).append(cells.as_verdict(*stored))
     return [call for call in found.values() if call.labels]
 

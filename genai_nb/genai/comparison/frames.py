@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from genai_nb.entities.encoding import loads
-from genai_nb.genai.comparison.matchup import Matchup
+from genai_nb.genai.comparison.matchup import MOVES, Matchup
 from genai_nb.genai.comparison.scores import PairedScore, ScoreDelta
+from genai_nb.runtime import collector
 from genai_nb.stats.paired import Indexes
 from genai_nb.store import pairs
 
@@ -29,6 +30,7 @@ def slices_frame(sliced: Sequence[tuple[str, ScoreDelta]], several: bool) -> pd.
     return _frame(scores, _SLICE, {"slice": [value for value, _ in sliced], "score": [s.name for s in scores]}, several)
 
 
+@collector.paused()
 def rows_frame(matchup: Matchup, chosen: Indexes) -> pd.DataFrame:
     """These pairs, in this order, indexed by the row's place in the baseline's data."""
     calls = [
@@ -36,7 +38,7 @@ def rows_frame(matchup: Matchup, chosen: Indexes) -> pd.DataFrame:
         for side, rows in zip(matchup.sides, matchup.pairing.rows, strict=True)
     ]
     columns: dict[str, Any] = {
-        "change": [matchup.outcome(index) for index in chosen.tolist()],
+        "change": [MOVES[outcome] for outcome in matchup.outcomes[chosen].tolist()],
         "inputs": _objects([call.inputs for call in calls[0]]),
     }
     for role, side_calls in zip(ROLES, calls, strict=True):
@@ -61,7 +63,8 @@ def _values(score: PairedScore, side: int, chosen: Indexes) -> Any:
 
 def _objects(texts: Sequence[str | None]) -> Any:
     """JSON as Python values, which pandas must not take for numbers or for further dimensions."""
-    return np.fromiter((text and loads(text) for text in texts), dtype=object, count=len(texts))
+    values = loads(f"[{','.join(text or 'null' for text in texts)}]")
+    return np.fromiter(values, dtype=object, count=len(texts))
 
 
 def _frame(scores: Sequence[ScoreDelta], columns: Any, levels: dict[str, list[Any]], several: bool) -> pd.DataFrame:

@@ -17,6 +17,7 @@ from genai_nb.genai.labeling import intake
 from genai_nb.genai.trust import cases, concord, sampling, wording
 from genai_nb.genai.trust.cases import Case, Scale
 from genai_nb.genai.trust.concord import Concord, Pair
+from genai_nb.runtime import collector
 from genai_nb.stats.agreement import alpha
 from genai_nb.store import Store, opinions, pairs, summaries, traces
 from genai_nb.tracking.experiments import active_experiment_id
@@ -35,9 +36,10 @@ def agreement(result_or_traces: Any, name: str) -> Agreement:
     if not isinstance(name, str):
         raise InvalidInput(f"`name` must be the name of a score, such as 'correctness', not {name!r}.")
     result = load_result(result_or_traces) if isinstance(result_or_traces, str | EvaluationResult) else None
+    if result and name in pairs.score_names(result.store, result.evaluation.key):
+        return Agreement(result.store, name, result, [])
     store, keys = stored_traces(result or result_or_traces)
-    known = pairs.score_names(store, result.evaluation.key) if result else []
-    if name not in known and name not in (known := opinions.feedback_names(store, keys)):
+    if name not in (known := opinions.feedback_names(store, keys)):
         raise NotFound(f"There is no score or label {name!r} here. There is {', '.join(map(repr, known)) or 'none'}.")
     return Agreement(store, name, result, keys)
 
@@ -49,7 +51,7 @@ def stored_traces(given: Any) -> tuple[Store, list[int]]:
         raise InvalidInput("This takes one run, not a comparison. Pass one of comparison.results.")
     store = given.store if isinstance(getattr(given, "store", None), Store) else stores.current()
     if isinstance(given, EvaluationResult):
-        return store, pairs.identities(store, given.evaluation.key).traces
+        return store, pairs.traces_by_position(store, given.evaluation.key)[1]
     return store, intake.trace_keys(store, getattr(given, "traces", given), active_experiment_id())
 
 
@@ -139,7 +141,8 @@ class Agreement(presenter.Displayable):
     """What `agreement` returns. It reads the store each time, so it follows every later label and rescore."""
 
     def __init__(self, store: Store, name: str, result: EvaluationResult | None, keys: list[int]) -> None:
-        self.store, self.name, self.result, self.keys = store, name, result, keys
+        """`keys` are those of the traces, which are needed only without a result."""
+        self.store, self.name, self.result, self._keys = store, name, result, keys
         self._found: tuple[object, Findings] | None = None
 
     def __repr__(self) -> str:
@@ -170,7 +173,9 @@ class Agreement(presenter.Displayable):
         return TraceList(map(traces.get(self.store, ids).__getitem__, ids))
 
     @property
+    @collector.paused()
     def findings(self) -> Findings:
+        """The verdicts and labels behind the figures, read again after any edit."""
         with self.store.read():
             if self._found is None or self._found[0] != self.store.version():
                 self._found = (self.store.version(), self._of_run(self.result) if self.result else self._of_traces())
@@ -189,7 +194,7 @@ class Agreement(presenter.Displayable):
         return Findings(found, scale, run.repeats, sampled)
 
     def _of_traces(self) -> Findings:
-        calls = opinions.of_traces(self.store, self.keys, self.name)
-        scale = Scale.of_values(calls, opinions.latest_scorer(self.store, self.keys, self.name))
-        sampled = sampling.trace_ids(self.store, opinions.runs_holding(self.store, self.keys))
+        calls = opinions.of_traces(self.store, self._keys, self.name)
+        scale = Scale.of_values(calls, opinions.latest_scorer(self.store, self._keys, self.name))
+        sampled = sampling.trace_ids(self.store, opinions.runs_holding(self.store, self._keys))
         return Findings(cases.of_opinions(calls), scale, 1, sampled)

@@ -16,6 +16,7 @@ from genai_nb.exceptions import InvalidInput
 from genai_nb.genai.evaluation.result import EvaluationResult
 from genai_nb.genai.trust import cases, sampling, wording
 from genai_nb.genai.trust.cases import Scale
+from genai_nb.runtime import collector
 from genai_nb.stats.column import Column, Mask
 from genai_nb.stats.corrected import MIN_LABELS, Correction, fair_part
 from genai_nb.stats.intervals import Floats, wilson
@@ -87,6 +88,7 @@ class Calls(NamedTuple):
     crashed: Mask
 
 
+@collector.paused()
 def calls_of(store: Store, run: int, column: Column) -> Calls:
     if column.kind == "label":
         raise InvalidInput(f"{column.name!r} has no numbers, so it has no mean. gn.agreement compares it with labels.")
@@ -141,8 +143,8 @@ class Entries(NamedTuple):
             raise TooFewLabels(f"The scorer gave {name!r} no value on any row, so there is nothing to correct.")
         open_ = counted & ~self.known
         labelled = self._fairly_labelled(open_ & self.drawn)
-        n_picked = len(np.unique(self.rows[open_ & self.drawn & ~np.isnan(self.labels) & ~labelled]))
-        n, n_sampled, n_labels = (len(np.unique(self.rows[mask])) for mask in (counted, open_ & self.drawn, labelled))
+        n_picked = self._row_count(open_ & self.drawn & ~np.isnan(self.labels) & ~labelled)
+        n, n_sampled, n_labels = map(self._row_count, (counted, open_ & self.drawn, labelled))
         reach = bounds[1] - bounds[0]
         known = self.labels[counted & self.known]
         correction = None
@@ -150,7 +152,7 @@ class Entries(NamedTuple):
             unseen = 0.0 if these_rows else wilson(0, n)[1] * reach
             mean, low, high = 0.0, -unseen, unseen
         elif n_labels < MIN_LABELS:
-            unused = len(np.unique(self.rows[open_ & ~self.drawn & ~np.isnan(self.labels)]))
+            unused = self._row_count(open_ & ~self.drawn & ~np.isnan(self.labels))
             raise TooFewLabels(
                 wording.picked(n_picked)
                 or wording.too_few_labels(name, is_delta, bool(self.drawn.any()), n_sampled, n_labels, unused)
@@ -181,6 +183,9 @@ class Entries(NamedTuple):
         fair[order] = fair_part(self.verdicts[order], ~np.isnan(self.labels[order]))
         return fair
 
+    def _row_count(self, among: Mask) -> int:
+        return int(np.count_nonzero(np.bincount(self.rows[among])))
+
     def _by_row(self, values: Floats, among: Mask) -> Floats:
-        _, row, sizes = np.unique(self.rows[among], return_inverse=True, return_counts=True)
-        return np.bincount(row, values[among]) / sizes
+        sizes = np.bincount(rows := self.rows[among])
+        return np.bincount(rows, values[among])[sizes > 0] / sizes[sizes > 0]
