@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from genai_nb.entities import Assessment, AssessmentSource, Span, Trace, keys
+from genai_nb.entities import Assessment, Span, Trace, keys
 from genai_nb.exceptions import InvalidInput
 from genai_nb.stats.grades import as_number
 from genai_nb.views import edits, typed_values, verdicts
@@ -34,6 +34,7 @@ class AssessmentPanel(View):
     """`run_id` puts that run's scores first, and `grade` reads them as it does.
 
     An expectation that is saved or deleted here is also saved or deleted on the traces in `twins`.
+    `fresh` says that `trace` was read from the store just now, which spares the first frame reading it again.
     """
 
     template = "assessments.html"
@@ -44,6 +45,7 @@ class AssessmentPanel(View):
         run_id: str | None = None,
         grade: verdicts.Grader = verdicts.of_value,
         twins: Sequence[str] = (),
+        fresh: bool = False,
     ) -> None:
         self.trace, self.run_id, self.grade = trace, run_id, grade
         self.twins = [trace_id for trace_id in dict.fromkeys(twins) if trace_id != trace.trace_id]
@@ -54,6 +56,8 @@ class AssessmentPanel(View):
         self.form: Form | None = None
         self.carry = CarryToDataset(trace)
         self.unfolded: set[str | None] = set()
+        if fresh:
+            self._stored = trace.info.assessments
 
     @cached_property
     def _stored(self) -> list[Assessment] | None:
@@ -87,7 +91,7 @@ class AssessmentPanel(View):
             "badge": lambda item: verdicts.of_feedback(item, self.grade),
             "earlier": lambda item: edits.replaced_by(item, self.items),
             "is_mine": edits.is_mine,
-            "by_itself": lambda item: item.source == AssessmentSource("CODE", item.name),
+            "by_itself": lambda item: (item.source.source_type, item.source.source_id) == ("CODE", item.name),
             "exchange": _exchange,
             "Content": Content,
             "kinds": typed_values.KINDS,

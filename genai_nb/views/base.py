@@ -82,7 +82,7 @@ class View:
 
     def render(self, live: bool = True) -> Markup:
         body = templating.render(self.template, view=self, live=live, **self.context(live))
-        return Markup('<div data-view="{}">{}</div>').format(self.id, body)
+        return Markup(f'<div data-view="{self.id}">{body}</div>')  # `Markup.format` is written in Python, and slow
 
     def static_html(self) -> str:
         """Script-free HTML that carries the styles it needs."""

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import bisect
 import datetime
+import functools
 import itertools
 import math
 import re
@@ -113,10 +115,15 @@ def preview(text: str | None, length: int = 160) -> str:
 
 def clip(text: str, columns: int) -> str:
     """As much of a text as fills so many columns. A Chinese character takes two, and says at least as much."""
-    if text.isascii():
+    if text.isascii() or 2 * len(text) <= columns:
         return shorten(text, columns)
-    widths = itertools.accumulate(1 + (unicodedata.east_asian_width(c) in "WF") for c in text[: columns + 1])
-    return shorten(text, max(sum(width <= columns for width in widths), 1))
+    widths = list(itertools.accumulate(map(_width, text[: columns + 1])))
+    return shorten(text, max(bisect.bisect_right(widths, columns), 1))
+
+
+@functools.lru_cache(maxsize=8192)
+def _width(character: str) -> int:
+    return 1 + (unicodedata.east_asian_width(character) in "WF")
 
 
 def _local(milliseconds: int) -> datetime.datetime:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from markupsafe import Markup
 
 _RING = "M8 2a6 6 0 100 12A6 6 0 008 2"
@@ -48,6 +50,7 @@ PATHS = {
 }
 
 
+@functools.cache
 def icon(name: str) -> Markup:
     """An icon is decoration: the words beside it, or its button's label, carry the meaning."""
     return Markup(f'<svg class="i" viewBox="0 0 16 16" width="14" aria-hidden="true"><path d="{PATHS[name]}"/></svg>')

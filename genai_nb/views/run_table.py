@@ -129,7 +129,7 @@ class RunTable(Table):
         return pages.trace_ids(self.store, keys, self.key)
 
     def open_row(self, key: int) -> TraceView:
-        return TraceView(self.traces([key])[0], run_id=self.run_id, grade=self.grade)
+        return TraceView(self.traces([key])[0], run_id=self.run_id, grade=self.grade, fresh=True)
 
     def context(self, live: bool) -> Mapping[str, Any]:
         if self.opened:

@@ -34,7 +34,7 @@ class HalfPanel(AssessmentPanel):
     template = "comparison/panel.html"
 
     def __init__(self, row: StoredRow, about: str, key: str, first: list[str], **options: Any) -> None:
-        super().__init__(row.trace, **options)
+        super().__init__(row.trace, fresh=True, **options)
         self.about, self.key, self._first = about, key, first
 
     def listed(self, kind: str) -> list[Assessment]:
