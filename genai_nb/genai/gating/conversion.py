@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from itertools import groupby
 from typing import Any
 
@@ -27,8 +29,9 @@ def to_document(result: EvaluationResult) -> Document:
     """Values are masked again, since a mask may have been set after they were recorded."""
     evaluation, scores = result.evaluation, result.scores
     hashes = {row.position: row.inputs_hash for row in evaluations.row_keys(result.store, evaluation.key)}
-    rows = []
-    for _, group in groupby(evaluations.rows(result.store, evaluation.key), lambda c: c.position // evaluation.repeats):
+    rows, names, grade = [], sorted(scores), functools.cache(_grade)  # most cells are one of a few
+    stored = evaluations.stream(result.store, evaluation.key, hashes)
+    for _, group in groupby(stored, lambda call: call.position // evaluation.repeats):
         calls = list(group)
         inputs, identity = plain(calls[0].trace.inputs), hashes[calls[0].position]
         rows.append(
@@ -36,7 +39,7 @@ def to_document(result: EvaluationResult) -> Document:
                 inputs=inputs,
                 inputs_hash=None if fingerprint(dumps(inputs)) == identity else identity,
                 expectations=plain(calls[0].expectations),
-                answers=[_answer(call, sorted(scores)) for call in calls],
+                answers=[_answer(call, names, grade) for call in calls],
             )
         )
     scorers = {
@@ -60,10 +63,10 @@ def _scorer(info: ScorerInfo, scores: list[str]) -> Scorer:
     )
 
 
-def _answer(call: StoredRow, names: list[str]) -> Answer:
+def _answer(call: StoredRow, names: list[str], grade: Callable[[Cell], Any]) -> Answer:
     if call.error is not None:
         return Answer(error=clean_text(call.error))
-    return Answer(output=plain(call.trace.outputs), scores={name: _grade(call.cells[name]) for name in names})
+    return Answer(output=plain(call.trace.outputs), scores={name: grade(call.cells[name]) for name in names})
 
 
 def _grade(cell: Cell) -> Any:

@@ -92,7 +92,7 @@ class Document(_Part):
 
     def to_bytes(self) -> bytes:
         """One value a line, so that a diff shows which score of which row has moved."""
-        return json.dumps(self.model_dump(exclude_defaults=True), indent=1, ensure_ascii=False).encode() + b"\n"
+        return self.model_dump_json(exclude_defaults=True, indent=1).encode() + b"\n"
 
 
 def read(path: Path) -> Document:
