@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Callable, Iterator
 from typing import TypeVar
@@ -31,5 +32,6 @@ def fill(template: str, value_of: Callable[[str], T | None]) -> Iterator[str | T
     yield template[done:]
 
 
-def _find(template: str) -> Iterator[re.Match[str]]:
-    return (found for found in _CANDIDATE.finditer(template) if found[2].isidentifier())
+@functools.lru_cache(maxsize=32)  # an app fills the same few templates on every call
+def _find(template: str) -> tuple[re.Match[str], ...]:
+    return tuple(found for found in _CANDIDATE.finditer(template) if found[2].isidentifier())

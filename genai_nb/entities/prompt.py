@@ -56,6 +56,7 @@ class PromptVersion(presenter.Displayable):
 
     @property
     def uri(self) -> str:
+        """`prompts:/<name>/<version>`, which `load_prompt` takes."""
         return f"prompts:/{self.name}/{self.version}"
 
     @property
@@ -89,7 +90,7 @@ class PromptVersion(presenter.Displayable):
         # A partial prompt goes back to the whole template, so that its earlier values are not read as one.
         whole, earlier = self._partial or (self, {})
         filled = earlier | templates.values_for(self.variables, values)
-        missing, is_jinja = whole._names - filled.keys(), templates.is_jinja(whole.template)
+        missing, is_jinja = whole._names - filled.keys(), whole._is_jinja
         self._note_use()
         if missing and allow_partial:
             shown = whole.template if is_jinja else templates.fill(whole.template, filled)
@@ -110,6 +111,10 @@ class PromptVersion(presenter.Displayable):
     def _names(self) -> set[str]:
         return templates.variables(self.template)
 
+    @functools.cached_property
+    def _is_jinja(self) -> bool:
+        return templates.is_jinja(self.template)
+
     def _note_use(self) -> None:
         if self.on_use:
             self.on_use(self._partial[0] if self._partial else self)
@@ -125,5 +130,10 @@ def read_links(tag: str | None) -> list[tuple[str, int]]:
 
 def add_links(tag: str | None, links: Iterable[tuple[str, int]]) -> str:
     """The tag with these as well. Versions are strings there, as in MLflow."""
+    return _with_links(tag, tuple(links))
+
+
+@functools.lru_cache(maxsize=64)  # every trace of an app gets the same tag
+def _with_links(tag: str | None, links: tuple[tuple[str, int], ...]) -> str:
     merged = dict.fromkeys([*read_links(tag), *links])
     return dumps([{"name": name, "version": str(version)} for name, version in merged])

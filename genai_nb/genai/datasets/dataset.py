@@ -71,18 +71,22 @@ class EvaluationDataset(presenter.Displayable):
 
     @property
     def name(self) -> str:
+        """The present name, which `rename_dataset` changes."""
         return self.info.name
 
     @property
     def tags(self) -> dict[str, str]:
+        """The dataset's own tags, not its records'. `set_dataset_tags` changes them."""
         return self.info.tags
 
     @property
     def experiment_ids(self) -> list[str]:
+        """The experiments that list this dataset."""
         return self.info.experiment_ids
 
     @property
     def created_time(self) -> int:
+        """When it was created, in milliseconds since the epoch."""
         return self.info.created_time
 
     create_time = created_time
@@ -99,6 +103,7 @@ class EvaluationDataset(presenter.Displayable):
 
     @property
     def last_update_time(self) -> int:
+        """When it last changed, in milliseconds since the epoch."""
         return self.info.last_update_time
 
     @property
@@ -108,6 +113,7 @@ class EvaluationDataset(presenter.Displayable):
 
     @property
     def read_only(self) -> bool:
+        """Whether edits are refused: the handle is on one version, or the dataset is deleted."""
         return self._pinned is not None or self.info.deleted
 
     @property
@@ -135,6 +141,7 @@ class EvaluationDataset(presenter.Displayable):
         return dumps({"num_records": len(self), "num_without_expectations": len(lacking)})
 
     def has_records(self) -> bool:
+        """Whether this version has any record, found without reading them."""
         return len(self) > 0
 
     def get_record(self, record_id: str) -> DatasetRecord:
