@@ -37,6 +37,8 @@ class SpanType:
 
 
 class SpanStatusCode(StrEnum):
+    """How a span ended. An exception makes it `ERROR`."""
+
     OK = "OK"
     ERROR = "ERROR"
     UNSET = "UNSET"
@@ -70,6 +72,7 @@ class SpanEvent:
 
     @classmethod
     def from_exception(cls, exception: BaseException) -> SpanEvent:
+        """An event named "exception", with the type and the masked message and stack trace."""
         attributes = {
             "exception.type": type(exception).__name__,
             "exception.message": clean_text(exception),
@@ -78,10 +81,12 @@ class SpanEvent:
         return cls("exception", attributes=attributes)
 
     def to_dict(self) -> dict[str, Any]:
+        """The form that it has in a trace's JSON."""
         return {"name": self.name, "time_unix_nano": self.timestamp, "attributes": self.attributes}
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> SpanEvent:
+        """Read what `to_dict` gives."""
         return cls(data["name"], data["time_unix_nano"], data.get("attributes") or {})
 
 
@@ -108,38 +113,47 @@ class Span:
 
     @property
     def request_id(self) -> str:
+        """MLflow's older name for `trace_id`."""
         return self.trace_id
 
     @property
     def inputs(self) -> Any:
+        """What the step was given, as stored: masked, and in JSON's types. Each read gives a new copy."""
         return None if self.inputs_json is None else loads(self.inputs_json)
 
     @property
     def outputs(self) -> Any:
+        """What the step returned, as stored: masked, and in JSON's types. Each read gives a new copy."""
         return None if self.outputs_json is None else loads(self.outputs_json)
 
     @property
     def attributes(self) -> dict[str, Any]:
+        """A copy of all the attributes, with the inputs, outputs and type under their `mlflow.` keys."""
         return {key: loads(text) for key, text in self._attributes_as_json().items()}
 
     @property
     def model_name(self) -> str | None:
+        """The model that the span called, or None."""
         return self.own_attributes.get(keys.SPAN_MODEL)
 
     @property
     def description(self) -> str | None:
+        """The `description` that the span was started with, or None."""
         return self.own_attributes.get(keys.SPAN_DESCRIPTION)
 
     @property
     def log_level(self) -> int | None:
+        """The `log_level` that the span was started with, or None."""
         return self.own_attributes.get(keys.SPAN_LOG_LEVEL)
 
     @property
     def links(self) -> list[link.Link]:
+        """The other spans that this one points to, in any trace."""
         return link.from_attribute(self.own_attributes.get(link.ATTRIBUTE))
 
     @property
     def token_usage(self) -> dict[str, int] | None:
+        """The `input_tokens`, `output_tokens` and `total_tokens` of this span's model call, or None."""
         return self.own_attributes.get(keys.SPAN_USAGE)
 
     @property
@@ -148,6 +162,7 @@ class Span:
         return self.own_attributes.get(keys.SPAN_COST)
 
     def get_attribute(self, key: str) -> Any:
+        """One of `attributes`, or None if the span lacks it."""
         return self.own_attributes[key] if key in self.own_attributes else self.attributes.get(key)
 
     def to_dict(self) -> dict[str, Any]:
@@ -168,6 +183,7 @@ class Span:
 
     @staticmethod
     def from_dict(data: Mapping[str, Any]) -> Span:
+        """Read a span from its form in a trace's JSON, masking credentials."""
         texts = dict(data.get("attributes") or {})
         inputs, outputs = texts.pop(keys.SPAN_INPUTS, None), texts.pop(keys.SPAN_OUTPUTS, None)
         attributes = plain({key: loads(text) for key, text in texts.items()})
@@ -213,27 +229,34 @@ class LiveSpan(Span):
     __slots__ = ()
 
     def set_inputs(self, inputs: Any) -> None:
+        """Record a masked copy of what the step was given, in place of any earlier one."""
         self.inputs_json = snapshot(inputs)
 
     def set_outputs(self, outputs: Any) -> None:
+        """Record a masked copy of what the step returned, in place of any earlier one."""
         self.outputs_json = snapshot(outputs)
 
     def set_attribute(self, key: str, value: Any) -> None:
+        """Record a masked copy of any value. Filters find it as `span.attributes.<key>`."""
         self.set_attributes({key: value})
 
     def set_attributes(self, attributes: Mapping[str, Any]) -> None:
+        """Like `set_attribute`, for several. Other attributes stay."""
         self.own_attributes.update(plain(dict(attributes)))
 
     def set_span_type(self, span_type: str) -> None:
+        """Set a `SpanType` or any text. Built-in scorers look for `RETRIEVER` and `TOOL`."""
         self.span_type = str(span_type)
 
     def set_status(self, status: SpanStatus | SpanStatusCode | str) -> None:
+        """Set "OK", "ERROR" or "UNSET", or a `SpanStatus` to add a description."""
         if isinstance(status, SpanStatus):
             self.status = SpanStatus(status.status_code, clean_text(status.description or ""))
         else:
             self.status = SpanStatus(status)  # type: ignore[arg-type]
 
     def add_event(self, event: SpanEvent) -> None:
+        """Record something that happened during the step. One with no timestamp gets the present time."""
         if not isinstance(self.events, list):
             self.events = []
         attributes = plain(event.attributes or {})

@@ -19,6 +19,8 @@ from genai_nb.presenter import Displayable
 
 
 class TraceState(StrEnum):
+    """How a trace stands: `IN_PROGRESS` until its root span ends, then `OK` or `ERROR` as that span is."""
+
     OK = "OK"
     ERROR = "ERROR"
     IN_PROGRESS = "IN_PROGRESS"
@@ -30,6 +32,8 @@ class ExperimentLocation(NamedTuple):
 
 
 class TraceLocation(NamedTuple):
+    """Where a trace is kept, in MLflow's form: `mlflow_experiment.experiment_id`."""
+
     mlflow_experiment: ExperimentLocation
     type: str = "MLFLOW_EXPERIMENT"
 
@@ -51,18 +55,20 @@ class TraceInfo:
     assessments: list[Assessment] = field(default_factory=list)
     """In the order they were made, overridden ones included."""
 
-    request_id = property(lambda self: self.trace_id)
-    timestamp_ms = property(lambda self: self.request_time)
-    execution_time_ms = property(lambda self: self.execution_duration)
-    status = property(lambda self: self.state)
-    request_metadata = property(lambda self: self.trace_metadata)
+    request_id = property(lambda self: self.trace_id, doc="MLflow's older name for `trace_id`.")
+    timestamp_ms = property(lambda self: self.request_time, doc="MLflow's older name for `request_time`.")
+    execution_time_ms = property(lambda self: self.execution_duration, doc="MLflow's older name for `execution_duration`.")
+    status = property(lambda self: self.state, doc="MLflow's older name for `state`.")
+    request_metadata = property(lambda self: self.trace_metadata, doc="MLflow's older name for `trace_metadata`.")
 
     @property
     def name(self) -> str:
+        """The trace's name, which is its root span's unless the name's tag was changed."""
         return self.tags.get(keys.TRACE_NAME, "")
 
     @property
     def trace_location(self) -> TraceLocation:
+        """The `experiment_id`, as MLflow nests it."""
         return TraceLocation(ExperimentLocation(self.experiment_id))
 
     @property
@@ -76,6 +82,7 @@ class TraceInfo:
         return loads(self.trace_metadata.get(keys.TRACE_COST, "null"))
 
     def to_dict(self) -> dict[str, Any]:
+        """The `info` part of a trace's JSON."""
         fields = {
             "trace_id": self.trace_id,
             "trace_location": {"type": "MLFLOW_EXPERIMENT", "mlflow_experiment": {"experiment_id": self.experiment_id}},
@@ -93,6 +100,7 @@ class TraceInfo:
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> TraceInfo:
+        """Read what `to_dict` gives, masking credentials."""
         return cls(
             trace_id=data["trace_id"],
             experiment_id=data.get("trace_location", {}).get("mlflow_experiment", {}).get("experiment_id", "0"),
@@ -116,6 +124,7 @@ class TraceData:
 
     @property
     def root(self) -> Span | None:
+        """The span that has no parent, or None if it has not arrived."""
         for span in self.spans:
             if span.parent_id is None:
                 return span
@@ -137,6 +146,7 @@ class TraceData:
         return {span.name: span.outputs for span in self.spans if span.parent_id and span.outputs_json is not None}
 
     def to_dict(self) -> dict[str, Any]:
+        """The `data` part of a trace's JSON."""
         return {"spans": [span.to_dict() for span in self.spans]}
 
 
@@ -152,14 +162,17 @@ class Trace(Displayable):
 
     @property
     def trace_id(self) -> str:
+        """The id that `get_trace` and `log_feedback` take."""
         return self.info.trace_id
 
     @property
     def inputs(self) -> Any:
+        """What the app was given: the root span's inputs, or None without a root."""
         return root.inputs if (root := self.data.root) else None
 
     @property
     def outputs(self) -> Any:
+        """What the app returned: the root span's outputs, or None without a root."""
         return root.outputs if (root := self.data.root) else None
 
     @property
@@ -200,10 +213,12 @@ class Trace(Displayable):
         return {"info": self.info.to_dict(), "data": self.data.to_dict()}
 
     def to_json(self, pretty: bool = False) -> str:
+        """The trace with its spans and assessments, in MLflow's JSON. One line unless `pretty`."""
         return json.dumps(self.to_dict(), indent=2, ensure_ascii=False) if pretty else dumps(self.to_dict())
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Trace:
+        """Read what `to_dict` gives, here or in MLflow. Nothing is stored; `import_traces` does that."""
         try:
             spans = [Span.from_dict(span) for span in data["data"].get("spans") or ()]
             return cls(TraceInfo.from_dict(data["info"]), TraceData(spans))
@@ -214,6 +229,7 @@ class Trace(Displayable):
 
     @classmethod
     def from_json(cls, text: str) -> Trace:
+        """Read what `to_json` gives, here or in MLflow. Nothing is stored; `import_traces` does that."""
         try:
             data = loads(text)
         except (ValueError, RecursionError) as error:
