@@ -30,7 +30,6 @@ class Traced:
     span_type: str = SpanType.UNKNOWN
     attributes: Mapping[str, Any] | None = None
     output_reducer: Reducer | None = None
-    sampling_ratio: float | None = None
     experiment_id: str | None = None
 
     @staticmethod
@@ -78,7 +77,7 @@ def trace(  # type: ignore[misc]
             return type(function)(decorate(function.__func__))
         if not callable(function):
             raise InvalidInput(f"@trace goes on a function, not on {function!r}. To name it, write @trace(name=...).")
-        options = (str(span_type), attributes, output_reducer, sampling_ratio_override, experiment_id)
+        options = (str(span_type), attributes, output_reducer, experiment_id)
         traced = Traced(function, clean_text(name or _name_of(function)), *options)
         wrapper = _wrap(traced)
         if sampling_ratio_override is not None:
