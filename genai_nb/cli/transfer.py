@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from genai_nb.cli.stores import existing_store
 from genai_nb.exceptions import InvalidInput
-
-if TYPE_CHECKING:
-    from genai_nb.store import Store
 
 
 class Format(StrEnum):
@@ -25,7 +23,7 @@ def import_(
         str | None, typer.Option(help="Where the traces of a file go. A database keeps its own experiments.")
     ] = None,
     artifacts: Annotated[
-        Path | None, typer.Option(help="MLflow's artifact folder, if it has moved and holds the spans.")
+        Path | None, typer.Option(help="MLflow's artifact folder, if it has moved. It holds images and some spans.")
     ] = None,
 ) -> None:
     """Import traces, or a whole MLflow database. Importing twice adds nothing.
@@ -95,13 +93,3 @@ def prune(
 
     existing_store()
     typer.echo(repr(prune_traces(older_than, experiments=experiment or None, dry_run=dry_run, vacuum=vacuum)))
-
-
-def existing_store() -> Store:
-    from genai_nb import store
-
-    if not store.current().path.exists():
-        raise InvalidInput(
-            f"There is no store at {store.current().path}. Run this in your project, or set GENAI_NB_DB."
-        )
-    return store.current()

@@ -9,8 +9,8 @@ from typing import Any
 from genai_nb import store as stores
 from genai_nb.entities import Experiment, Run, Trace
 from genai_nb.exceptions import InvalidInput, NotFound
-from genai_nb.store import Store, exporting, runs, trace_search, traces
-from genai_nb.tracking.experiments import get_experiment_by_name, search_experiments
+from genai_nb.store import Store, exporting, named_runs, runs, trace_search, traces
+from genai_nb.tracking.experiments import active_experiment_id, get_experiment_by_name, search_experiments
 
 _TRACE_ID = re.compile(r"(tr-)?[0-9a-f]{32}")
 _FORMS = "Give traces or their ids, the DataFrame from search_traces(), a result, a run or an experiment's name."
@@ -26,8 +26,10 @@ def experiment_id(given: str | Experiment) -> str:
 def chosen(given: Any) -> Iterator[Trace]:
     """They are read as they are asked for, so a whole experiment need not fit in memory."""
     store = stores.current()
-    if isinstance(given, Experiment) or (isinstance(given, str) and not _TRACE_ID.fullmatch(given)):
-        return exporting.matching(store, [trace_search.in_experiments([experiment_id(given)])])
+    if isinstance(given, str):
+        given = _meant(store, given)
+    if isinstance(given, Experiment):
+        return exporting.matching(store, [trace_search.in_experiments([given.experiment_id])])
     if isinstance(given, Run):
         runs.info(store, given.info.run_id)  # raises for a run of another store
         return exporting.matching(store, [trace_search.in_run(given.info.run_id)])
@@ -44,6 +46,17 @@ def chosen(given: Any) -> Iterator[Trace]:
     if isinstance(given, Mapping | bytes) or not isinstance(given, Iterable):
         raise InvalidInput(f"A {type(given).__name__} holds no traces. {_FORMS}")
     return (trace for item in given for trace in _traces_of(store, item))
+
+
+def _meant(store: Store, text: str) -> Experiment | Run | str:
+    """An experiment's name, an evaluation's name or id, or else a trace's id."""
+    if experiment := get_experiment_by_name(text):
+        return experiment
+    if run_ids := named_runs.evaluations(store, text, active_experiment_id()):
+        return runs.get(store, run_ids[0])
+    if not _TRACE_ID.fullmatch(text):
+        experiment_id(text)  # raises, with the names that there are
+    return text
 
 
 def _traces_of(store: Store, item: Any) -> list[Trace]:

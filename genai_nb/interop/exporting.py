@@ -22,6 +22,7 @@ _FORMS: dict[str, Callable[[Trace], dict[str, Any]]] = {
     "mlflow": Trace.to_dict,
     "otlp": lambda trace: otlp.to_json([trace]),
 }
+_TABLES = {".csv", ".tsv", ".xlsx", ".parquet"}
 
 
 def export_traces(traces: Any, path: str | os.PathLike[str], format: Literal["mlflow", "otlp"] = "mlflow") -> int:
@@ -31,7 +32,8 @@ def export_traces(traces: Any, path: str | os.PathLike[str], format: Literal["ml
         export_traces("my-experiment", "traces.jsonl.gz", format="otlp")
 
     Args:
-        traces: Traces or their ids, the DataFrame from `search_traces`, a result, a run, or an experiment or its name.
+        traces: Traces or their ids, the DataFrame from `search_traces`, a result, a run, an experiment, or the name
+            or id of one of those two.
         path: It gets one trace to a line, and is gzipped if its name ends in .gz. A name that ends in .json gets one
             JSON document instead. A failure leaves an earlier file as it was.
         format: "mlflow" for what MLflow's `Trace.from_json` reads, or "otlp" for OpenTelemetry's OTLP/JSON.
@@ -43,6 +45,11 @@ def export_traces(traces: Any, path: str | os.PathLike[str], format: Literal["ml
     path = Path(path).expanduser()
     if path.resolve() == stores.current().path or is_sqlite(path):
         raise InvalidInput(f"{path} is a database, which an export would replace. Name a file such as traces.jsonl.")
+    if _TABLES.intersection(suffix.lower() for suffix in path.suffixes[-2:]):
+        raise InvalidInput(
+            f"Traces are written as JSON, so name a file such as traces.jsonl, not {path.name}. "
+            "For a table, use result.export(path) or the DataFrame from search_traces()."
+        )
     documents, name = map(_FORMS[format], chosen(traces)), path.name.lower()
     with replacing(path) as draft, contextlib.ExitStack() as stack:
         file: Any = draft

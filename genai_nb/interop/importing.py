@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import csv
 import gzip
 import io
 import os
+import re
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TextIO
 
 from genai_nb import store as stores
 from genai_nb.entities.encoding import loads
@@ -23,7 +25,11 @@ from genai_nb.tracking.experiments import active_experiment_id
 
 MAX_BAD_LINES_AT_START = 100
 _FORMS = "A trace file holds MLflow's trace.to_json(), one to a line or in a list, or OTLP."
+_AS_LINES = "Read it with pandas, and save it with to_json('traces.jsonl', orient='records', lines=True)."
+_CSV_HEADER = re.compile(rb'(?:\xef\xbb\xbf)?(?:[\w "]*,)*"?trace"?[,\r\n]')
 _OTHER_FILES = {
+    b"PAR1": f"it is a Parquet file. {_AS_LINES}",
+    b"\x80": f"it seems to be a pickle, and loading one can run code. If it is your own DataFrame: {_AS_LINES}",
     SQLITE_MAGIC: "it is a SQLite database. For MLflow's, use import_mlflow.",
     b"PK\3\4": "it is a zip archive. Unpack it first.",
     b"\x28\xb5\x2f\xfd": "it is compressed with Zstandard. Unpack it first; only gzip is read as it is.",
@@ -88,7 +94,8 @@ def _read(file: io.BufferedReader, batches: Batches, report: ImportReport) -> No
         if _is_protobuf(file.peek(1)):
             _read_protobuf(file, batches, report)
             return
-        for line, value, size, problem in json_stream.items(io.TextIOWrapper(file, "utf-8-sig", "surrogateescape")):
+        items = _csv_items if _CSV_HEADER.match(file.peek(1)) else json_stream.items
+        for line, value, size, problem in items(io.TextIOWrapper(file, "utf-8-sig", "surrogateescape")):
             for cause in [problem] if problem else _take(value, size, batches):
                 report.fail(f"line {line}", cause, line)
             if not batches.has_had_any and report.failed >= MAX_BAD_LINES_AT_START:
@@ -96,6 +103,20 @@ def _read(file: io.BufferedReader, batches: Batches, report: ImportReport) -> No
                 return
     except (OSError, EOFError, zlib.error) as error:
         report.fail(f"line {line + 1} and on", f"the file is damaged or was cut short ({error}).", line + 1)
+
+
+def _csv_items(file: TextIO) -> Iterator[json_stream.Item]:
+    """The `trace` column of the DataFrame from `search_traces`."""
+    csv.field_size_limit(max(csv.field_size_limit(), json_stream.MAX_CHARACTERS))
+    rows = csv.reader(file)
+    column, line = next(rows).index("trace"), rows.line_num + 1
+    try:
+        for cells in rows:
+            if cells:
+                yield json_stream.one(line, cells[column] if column < len(cells) else "")
+            line = rows.line_num + 1
+    except csv.Error as error:
+        yield json_stream.Item(line, problem=f"it is not CSV ({error}). The rest of the file was not read.")
 
 
 def _read_protobuf(file: io.BufferedReader, batches: Batches, report: ImportReport) -> None:
@@ -110,13 +131,22 @@ def _read_protobuf(file: io.BufferedReader, batches: Batches, report: ImportRepo
 
 def _take(value: Any, size: int, batches: Batches) -> Iterator[str]:
     """Yields the cause for each trace in `value` that cannot be used."""
-    listed = value["traces"] if isinstance(value, dict) and "traces" in value else value
+    listed = _listed(value)
     if isinstance(listed, list):
         for number, item in enumerate(listed, 1):
             causes = _take_one(item, size // len(listed), batches)
             yield from (f"trace {number} of its list: {cause}" for cause in causes)
     else:
         yield from _take_one(value, size, batches)
+
+
+def _listed(value: Any) -> Any:
+    """By default, a DataFrame's `to_json` writes each column as an object by row number."""
+    if not isinstance(value, dict) or "info" in value:
+        return value
+    if isinstance(column := value.get("trace"), dict) and "info" not in column:
+        return list(column.values())
+    return value.get("traces", value)
 
 
 def _take_one(value: Any, size: int, batches: Batches) -> list[str]:

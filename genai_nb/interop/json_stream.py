@@ -45,7 +45,7 @@ def _json_lines(head: str, file: TextIO) -> Iterator[Item]:
             if len(line) >= MAX_CHARACTERS:
                 yield Item(number, problem=_TOO_LONG.format(MAX_CHARACTERS))
             elif text := line.strip().lstrip("\ufeff"):  # files joined end to end each bring their mark
-                yield _line(number, text)
+                yield one(number, text)
         skipping = not line.endswith("\n")
 
 
@@ -53,7 +53,8 @@ def _bounded_lines(file: TextIO) -> Iterator[str]:
     return iter(lambda: file.readline(MAX_CHARACTERS), "")
 
 
-def _line(number: int, text: str) -> Item:
+def one(number: int, text: str) -> Item:
+    """The value that is all of `text`, which starts on line `number`."""
     try:
         return _checked(number, loads(text), text)
     except json.JSONDecodeError as error:

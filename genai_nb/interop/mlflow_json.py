@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import base64
+import binascii
 import contextlib
 import functools
 import hashlib
@@ -12,10 +12,13 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from genai_nb.entities import Assessment, AssessmentSource, Span, Trace, TraceData, TraceInfo, keys, usage
+from genai_nb.entities import Assessment, AssessmentSource, Span, Trace, TraceData, TraceInfo, keys, link, usage
 from genai_nb.entities.encoding import clean_name, clean_strings, clean_text, dumps, encode, loads
 from genai_nb.entities.ids import to_iso
 from genai_nb.exceptions import InvalidInput
+from genai_nb.interop.otlp import wire
+
+ATTACHMENT = "mlflow-attachment://"
 
 _TRACE_ID = re.compile(r"(tr-)?[0-9a-f]{32}")
 _LOCATED_ID = re.compile(r"trace:/[^/]+/(?:tr-)?(.*)")
@@ -24,6 +27,7 @@ _MAX_NANOSECONDS = 2**63 - 1
 _MAX_MILLISECONDS = _MAX_NANOSECONDS // 1_000_000
 _OLD_STATES = {"UNSPECIFIED": "STATE_UNSPECIFIED", "TRACE_STATUS_UNSPECIFIED": "STATE_UNSPECIFIED"}
 _READ_APART: dict[str, Any] = {"trace_location": {}, "tags": {}, "trace_metadata": {}, "assessments": []}
+_OTHER_KINDS = {f"SPAN_KIND_{kind}": dumps(kind) for kind in wire.KINDS[wire.INTERNAL + 1 :]}
 _REMEMBERED = 2048
 _OPTIONAL_TEXT = (str, type(None))
 
@@ -93,9 +97,13 @@ def _info(data: Mapping[str, Any], experiment_id: str, reading: Reading) -> Trac
     return info
 
 
-def _trace_id(given: str) -> str:
+def _without_location(given: str) -> str:
     located = _LOCATED_ID.fullmatch(given)
-    trace_id = (f"tr-{located[1]}" if located else given).lower()
+    return (f"tr-{located[1]}" if located else given).lower()
+
+
+def _trace_id(given: str) -> str:
+    trace_id = _without_location(given)
     if not _TRACE_ID.fullmatch(trace_id):
         raise InvalidInput(f"{given!r:.80} is not a trace id, which is tr- and 32 hexadecimal digits.")
     return trace_id
@@ -155,8 +163,10 @@ def _span(data: Mapping[str, Any], trace_id: str, reading: Reading) -> Span:
             "status": {"code": data["status_code"], "message": data.get("status_message")},
             "events": [{**event, "time_unix_nano": event["timestamp"]} for event in _objects(data, "events")],
         }
-    if links := data.get("links"):
-        reading.dropped["links between spans"] += len(links)
+    attributes = dict(_typed(data, "attributes", dict, type(None)) or {})
+    attributes.pop(keys.SPAN_TRACE_ID, None)
+    if kind := _OTHER_KINDS.get(data.get("kind", "")):
+        attributes.setdefault(wire.KIND, kind)
     status, parent = data.get("status") or {}, data.get("parent_span_id")
     fields: dict[str, Any] = {
         "trace_id": "",
@@ -166,15 +176,27 @@ def _span(data: Mapping[str, Any], trace_id: str, reading: Reading) -> Span:
         "start_time_unix_nano": _nanoseconds(data, "start_time_unix_nano"),
         "end_time_unix_nano": _whole(data, "end_time_unix_nano", _MAX_NANOSECONDS),
         "status": {"code": status.get("code") or "UNSET", "message": status.get("message") or ""},
-        "attributes": _typed(data, "attributes", dict, type(None)) or {},
+        "attributes": attributes,
+        # Our own export has them in the attribute too, exactly as they were stored.
+        "links": [] if link.ATTRIBUTE in attributes else [_link(item) for item in _objects(data, "links")],
         "events": [_event(event) for event in _objects(data, "events")],
     }
     try:
         span = Span.from_dict(fields)
     except (ValueError, TypeError, AttributeError):
-        span = Span.from_dict(fields | {"attributes": {k: _as_json(v) for k, v in fields["attributes"].items()}})
+        span = Span.from_dict(fields | {"attributes": {k: _as_json(v) for k, v in attributes.items()}})
     span.trace_id, span.span_type = trace_id, reading.name(str(span.span_type))
+    if missing := (span.inputs_json or "").count(ATTACHMENT) + (span.outputs_json or "").count(ATTACHMENT):
+        reading.dropped["images and other attachments, which are files among MLflow's artifacts"] += missing
     return span
+
+
+def _link(data: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "trace_id": _without_location(_typed(data, "trace_id", str)),
+        "span_id": _typed(data, "span_id", str),
+        "attributes": _typed(data, "attributes", dict, type(None)),
+    }
 
 
 def _event(data: Mapping[str, Any]) -> dict[str, Any]:
@@ -196,11 +218,11 @@ def _as_json(value: Any) -> str:
 
 def _span_id(given: Any) -> str:
     """In base64, from that or from hexadecimal."""
-    if isinstance(given, str) and len(given) == 12 and given[-1] == "=" and len(base64.b64decode(given)) == 8:
+    if isinstance(given, str) and len(given) == 12 and given[-1] == "=" and len(binascii.a2b_base64(given)) == 8:
         return given
     if not (isinstance(given, str) and (digits := _HEX_SPAN_ID.fullmatch(given))):
         raise InvalidInput(f"{given!r:.80} is not a span id, which is 8 bytes in base64 or hexadecimal.")
-    return base64.b64encode(bytes.fromhex(digits[1])).decode()
+    return binascii.b2a_base64(bytes.fromhex(digits[1]), newline=False).decode()
 
 
 def _check_tree(spans: list[Span]) -> None:

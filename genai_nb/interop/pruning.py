@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, timedelta
 
 from genai_nb import store as stores
-from genai_nb.entities import Experiment
+from genai_nb.entities import Experiment, times
 from genai_nb.exceptions import InvalidInput
 from genai_nb.interop.choosing import experiment_id
 from genai_nb.interop.report import counted
-from genai_nb.store import pruning, runs
+from genai_nb.store import cache, pruning, runs
 
-_AGE = re.compile(r"(\d+(?:\.\d+)?) ?(h|hours?|d|days?|w|weeks?)", re.I)
-_HOURS = {"h": 1, "d": 24, "w": 168}
 _WHY = {
     "run": "a run recorded or evaluated them",
     "dataset": "a dataset record was made from them",
@@ -26,6 +22,7 @@ _WHY = {
     "running": "they are still running",
     "evaluating": "an evaluation of stored traces is running, and may yet reach them",
     "last": "the trace stored last always stays, so that no trace's number is used twice",
+    "conversation": "another turn of their conversation has a label or an expectation, or is in a labeling session",
 }
 
 
@@ -38,7 +35,7 @@ class PruneReport:
     removed: int
     kept: dict[str, int]
     """The old traces that stay, by their first reason: run, dataset, labeling, label, expectation, running,
-    evaluating or last."""
+    evaluating, last or conversation."""
     file_bytes: int
     free_bytes: int
     """The part of the file that holds nothing. New traces use it, and `vacuum=True` gives it back."""
@@ -79,30 +76,22 @@ def prune_traces(
     given = [experiments] if isinstance(experiments, str | Experiment) else experiments
     ids = None if given is None else [experiment_id(one) for one in given]
     runs.catch_up(store)  # so that an evaluation whose process has died holds nothing back
+    before_ms = round(before.timestamp() * 1000)
     try:
-        removed, kept = pruning.prune(store, round(before.timestamp() * 1000), ids, dry_run=dry_run)
+        removed, kept = pruning.prune(store, before_ms, ids, dry_run=dry_run)
     finally:
         store.announce()
+    if not dry_run and ids is None:  # a reply does not say which experiment it is of
+        cache.forget_monitor_replies(store, before_ms)
     if vacuum and not dry_run:
         pruning.vacuum(store)
-    reasons = {reason: kept[reason] for reason in pruning.REASONS if kept[reason]}
+    reasons = {reason: kept[reason] for reason in _WHY if kept[reason]}
     return PruneReport(before, dry_run, removed, reasons, *pruning.sizes(store))
 
 
 def _cutoff(older_than: object) -> datetime:
-    """A date or time with no zone is local."""
-    given, now = older_than, datetime.now().astimezone()
-    with contextlib.suppress(ValueError, OverflowError):
-        if isinstance(given, str) and (age := _AGE.fullmatch(given.strip())):
-            given = timedelta(hours=float(age[1]) * _HOURS[age[2][0].lower()])
-        elif isinstance(given, str) and "-" in given:
-            given = datetime.fromisoformat(given.strip())
-        if isinstance(given, timedelta):
-            given = now - given
-        if isinstance(given, date):
-            before = (given if isinstance(given, datetime) else datetime.combine(given, time())).astimezone()
-            if before <= now:
-                return before
+    if before := times.past(older_than, units="hdw"):  # "6m" might be meant as months
+        return before
     raise InvalidInput(
         f"`older_than` must be an age such as '12h', '30d' or '8w', or a past date such as '2026-01-31', "
         f"not {older_than!r}."

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from genai_nb.entities.content import shorten
 from genai_nb.entities.encoding import clean_text
 from genai_nb.exceptions import InvalidInput
-from genai_nb.store import importing
+from genai_nb.store import importing, importing_changes
 
 MAX_PROBLEMS = 1000
 _SHOWN = 10
@@ -18,9 +18,10 @@ _KINDS = (
     *("datasets", "records", "prompts", "prompt versions", "app versions"),
 )
 _LEFT_OUT = {
-    importing.CHANGED: "later versions of assessments that are stored already",
-    importing.OUTDATED: "expectations older than the one that is stored",
+    importing_changes.CONTESTED: "later versions of assessments that were edited or deleted here",
+    importing_changes.OUTDATED: "expectations older than the one that is stored",
 }
+_UPDATED = {importing_changes.NEW_TAGS: "tags", importing_changes.UPDATED: "assessments"}
 
 
 class Problem(NamedTuple):
@@ -41,6 +42,8 @@ class ImportReport:
     """By kind, such as "traces", "spans", "assessments" and "runs". A kind of which nothing was added counts 0."""
     known: int = 0
     """Traces that the store already had."""
+    updated: Counter[str] = field(default_factory=Counter)
+    """The "tags" and "assessments" of those traces that were set as the source now has them."""
     problems: list[Problem] = field(default_factory=list)
     """The first 1,000 lines or records that could not be read."""
     failed: int = 0
@@ -55,6 +58,8 @@ class ImportReport:
         lines = [f"Imported {added or 'nothing'} from {self.source}."]
         if self.known:
             lines.append(f"Already in the store: {counted(self.known, 'traces')}.")
+        if self.updated:
+            lines.append(f"Updated {' and '.join(counted(count, kind) for kind, count in self.updated.items())}.")
         lines += self.notes
         if left_out := +self.left_out:
             lines += ["Left out:", *(f"  {what}: {count:,}" for what, count in left_out.items())]
@@ -64,6 +69,7 @@ class ImportReport:
         return "\n".join(lines)
 
     def fail(self, where: str, cause: object, line: int | None = None) -> None:
+        """Count a line or record that could not be read, and keep the first ones' causes in `problems`."""
         self.failed += 1
         if len(self.problems) < MAX_PROBLEMS:
             self.problems.append(Problem(where, shorten(clean_text(cause), 500), line))
@@ -72,9 +78,11 @@ class ImportReport:
         """Take in what `store.importing.add_traces` returned."""
         self.known += stored[importing.KNOWN]
         self.added.update({kind: stored[kind] for kind in _KINDS if stored[kind]})
+        self.updated.update({kind: stored[key] for key, kind in _UPDATED.items() if stored[key]})
         self.left_out.update({what: stored[key] for key, what in _LEFT_OUT.items() if stored[key]})
 
     def finish(self, on_error: str) -> ImportReport:
+        """This report, or `IncompleteImport` raised with it if anything failed and `on_error` is "raise"."""
         self.added, self.left_out = +self.added, +self.left_out
         if self.failed and on_error == "raise":
             raise IncompleteImport(self)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from genai_nb.entities import keys
@@ -24,10 +24,13 @@ def add_evaluation(
     details: Mapping[str, Any],
     aggregations: Mapping[str, list[str]],
     records: Mapping[int, str],
+    *,
+    repeated: bool,
 ) -> dict[str, float]:
     """Add the rows and verdicts that the run lacks, and return its metrics.
 
     `aggregations` goes by score name, and `records` has the id of the dataset record for each hash of inputs.
+    In a `repeated` run, a scorer's later verdict on a row takes the place of its earlier one.
     Each transaction leaves a whole, smaller evaluation, so one that was cut short can be added again.
     """
     with store.read() as db:
@@ -41,6 +44,8 @@ def add_evaluation(
             batch = wanted[start : start + ROWS_AT_ONCE]
             added = _add_rows(store, db, run, run_id, batch, details, records)
             scored = _take_verdicts(db, run, run_id, batch)
+            if repeated:
+                _keep_latest(db, run, scored)
             _add_scores(store, db, run, batch, added, aggregations)
             for trace, position in added | scored:
                 cells.refresh(db, trace, run, position)
@@ -108,6 +113,23 @@ def _take_verdicts(db: sqlite3.Connection, run: int, run_id: str, batch: Sequenc
             continue
         own.add(assessment_id)
     return touched
+
+
+def _keep_latest(db: sqlite3.Connection, run: int, rows: Iterable[tuple[int, int]]) -> None:
+    """One call may give a verdict on each span, or on each chunk, which its own metadata tells apart."""
+    for trace, position in rows:
+        verdicts = db.execute(
+            "SELECT id, name, span_id, metadata, error NOT NULL FROM assessments WHERE trace = ? AND run = ?"
+            " AND position = ? AND kind = 'feedback' AND status IN ('valid', 'overridden') ORDER BY id DESC",
+            (trace, run, position),
+        )
+        names, subjects = set(), set()
+        for key, name, span_id, metadata, failed in verdicts.fetchall():
+            chunk = loads(metadata or "{}").get("chunk_index")
+            if (subject := dumps([name, span_id, chunk])) in subjects or (failed and name in names):
+                db.execute("UPDATE assessments SET status = 'replaced' WHERE id = ?", [key])
+            names.add(name)
+            subjects.add(subject)
 
 
 def _add_scores(

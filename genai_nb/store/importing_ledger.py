@@ -7,7 +7,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from genai_nb.entities.encoding import dumps, loads
-from genai_nb.store.sql import scalar
+from genai_nb.store.sql import insert_many, scalar
+
+TRACE = "trace/"
+"""With a trace's id, the name of its record."""
 
 
 def recall(db: sqlite3.Connection, record: str) -> Any:
@@ -16,7 +19,11 @@ def recall(db: sqlite3.Connection, record: str) -> Any:
 
 
 def remember(db: sqlite3.Connection, record: str, said: object) -> None:
-    db.execute("INSERT OR REPLACE INTO imported VALUES (?, ?)", (record, dumps(said)))
+    remember_all(db, {record: said})
+
+
+def remember_all(db: sqlite3.Connection, said: Mapping[str, object]) -> None:
+    insert_many(db, "INSERT OR REPLACE INTO imported", [(record, dumps(value)) for record, value in said.items()])
 
 
 def news(db: sqlite3.Connection, record: str, there: Mapping[str, Any], here: Mapping[str, Any]) -> dict[str, Any]:

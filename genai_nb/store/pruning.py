@@ -9,9 +9,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from genai_nb.entities import keys
 from genai_nb.entities.encoding import dumps
 from genai_nb.entities.ids import now_ms
 from genai_nb.exceptions import StoreError
+from genai_nb.store import importing_ledger
 from genai_nb.store.database import Store
 from genai_nb.store.opening import open_uri
 from genai_nb.store.sql import IN_LIST, scalar
@@ -20,6 +22,8 @@ from genai_nb.store.waiting import patiently
 TRANSACTION_SECONDS = 0.1
 PAUSE_SECONDS = 0.03
 """A writer that waits for the lock only polls it, and would never find it free between two busy transactions."""
+MAX_TURNS = 1000
+"""A session with more traces is taken for an id that an app never changes, and not for a conversation."""
 _SCAN = 5000
 _DAY_MS = 86_400_000
 
@@ -55,6 +59,8 @@ PARTS = ("spans", "trace_fields", "assessments")
 """The tables whose rows go with their trace. Those of monitors follow by a trigger."""
 
 _REASON = "CASE " + " ".join(f"WHEN {test} THEN '{name}'" for name, test in REASONS.items()) + " END"
+_IS_JUDGED = " OR ".join(REASONS[name] for name in ("labeling", "label", "expectation"))
+_TURNS = f"FROM trace_fields f WHERE f.kind = 'metadata' AND f.key = '{keys.SESSION}' AND f.value = s.value"
 _IS_OLD = (
     "+t.start_ms < :before AND (:experiments IS NULL OR +t.experiment IN (SELECT value FROM json_each(:experiments)))"
 )
@@ -120,7 +126,26 @@ def _spare(store: Store, scope: dict[str, object], kept: Counter[str]) -> Iterat
 def _sort_out(db: sqlite3.Connection, among: str, parameters: dict[str, object], kept: Counter[str]) -> list[int]:
     rows = db.execute(f"SELECT t.id, {_REASON} FROM traces t WHERE {among} AND {_IS_OLD}", parameters).fetchall()
     kept.update(reason for _, reason in rows if reason)
-    return [key for key, reason in rows if not reason]
+    spare = [key for key, reason in rows if not reason]
+    context = _in_judged_conversations(db, spare)
+    kept["conversation"] += len(context)
+    return [key for key in spare if key not in context]
+
+
+def _in_judged_conversations(db: sqlite3.Connection, among: list[int]) -> set[int]:
+    """What a person said of one turn, or of the whole, cannot be understood or scored without the other turns."""
+    sessions = db.execute(
+        "SELECT f.trace, f.value FROM json_each(?) j"
+        " CROSS JOIN trace_fields f ON f.trace = j.value AND f.kind = 'metadata' AND f.key = ?",
+        (dumps(among), keys.SESSION),
+    ).fetchall()
+    found = db.execute(
+        f"SELECT s.value FROM json_each(?) s WHERE NOT EXISTS (SELECT 1 {_TURNS} LIMIT 1 OFFSET {MAX_TURNS})"
+        f" AND EXISTS (SELECT 1 FROM traces t WHERE t.id IN (SELECT f.trace {_TURNS}) AND ({_IS_JUDGED}))",
+        [dumps({session for _, session in sessions if session})],
+    )
+    judged = {session for (session,) in found}
+    return {key for key, session in sessions if session in judged}
 
 
 def _delete(store: Store, batch: list[int], scope: dict[str, object], kept: Counter[str]) -> tuple[int, float]:
@@ -129,7 +154,10 @@ def _delete(store: Store, batch: list[int], scope: dict[str, object], kept: Coun
         began = time.perf_counter()
         among = "t.id IN (SELECT value FROM json_each(:batch))"
         spare = _sort_out(db, among, scope | {"batch": dumps(batch)}, kept)
+        listed = dumps(spare)
+        records = f"SELECT ? || trace_id FROM traces WHERE id {IN_LIST}"
+        db.execute(f"DELETE FROM imported WHERE record IN ({records})", (importing_ledger.TRACE, listed))
         for table in PARTS:
-            db.execute(f"DELETE FROM {table} WHERE trace {IN_LIST}", [dumps(spare)])
-        db.execute(f"DELETE FROM traces WHERE id {IN_LIST}", [dumps(spare)])
+            db.execute(f"DELETE FROM {table} WHERE trace {IN_LIST}", [listed])
+        db.execute(f"DELETE FROM traces WHERE id {IN_LIST}", [listed])
     return len(spare), time.perf_counter() - began

@@ -119,7 +119,10 @@ def transfers(folder, count):
 
 
 def fill(count):
-    """Thirty days of traces with a span, three fields and two scores each. A person has labelled one in a hundred."""
+    """Thirty days of traces with a span, four fields and two scores each, five to a conversation.
+
+    A person has labelled one in a hundred.
+    """
     month = 30 * 86_400_000
     with store.current().write() as db:
         db.execute(
@@ -137,6 +140,7 @@ def fill(count):
             "INSERT INTO trace_fields SELECT id, 'tag', column1, abs(random()) % column2"
             " FROM traces CROSS JOIN (VALUES ('region', 4), ('release', 2), ('user', 100000))"
         )
+        db.execute("INSERT INTO trace_fields SELECT id, 'metadata', 'mlflow.trace.session', id / 5 FROM traces")
         db.execute(
             "INSERT INTO assessments (trace, assessment_id, kind, name, status, source_type, source_id, created_ms,"
             " updated_ms, value) SELECT id, 'a-' || hex(randomblob(16)), 'feedback', column1, 'valid',"

@@ -8,6 +8,7 @@ import tracemalloc
 from collections import Counter
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import genai_nb as gn
@@ -140,11 +141,80 @@ def test_a_later_export_adds_its_new_assessments_and_undoes_no_edit(form):
 
     trace = gn.get_trace(trace_id)
     assert report.added == {"assessments": 1}
-    assert sorted(report.left_out.values()) == [1, 1] and "later versions" in repr(report)
+    assert report.left_out == {"expectations older than the one that is stored": 1}
+    assert report.updated == {"assessments": 1}
     assert trace.info.tags == {"mlflow.traceName": "app", "kept": "mine"}
     valid = [(a.name, a.value) for a in trace.search_assessments() if not a.run_id]
-    assert sorted(valid) == [("answer", "mine"), ("b", 2), ("c", 0), ("d", 1)]
+    assert sorted(valid) == [("answer", "mine"), ("b", 2), ("c", 0), ("d", 5)]
     assert result.metrics["c/mean"] == 0
+
+
+@pytest.mark.parametrize("form", ["mlflow", "otlp"])
+def test_changes_at_the_source_are_taken_again_and_again_until_one_is_made_here(form):
+    trace_id = record()
+    stars = gn.log_feedback(trace_id=trace_id, name="stars", value=0, source=AssessmentSource("HUMAN")).assessment_id
+    for number in range(4):
+        then = now_ms()
+        processes.wait_until(lambda then=then: now_ms() > then)
+        gn.update_assessment(trace_id, stars, Feedback("stars", number, rationale=f"第 {number}"))
+        gn.set_trace_tag(trace_id, "stage", f"第 {number}")
+        gn.set_trace_tag(trace_id, f"new {number}", "yes")
+        gn.export_traces(trace_id, f"{number}.jsonl", form)
+    use_another_store()
+    gn.import_traces("0.jsonl")
+    result = gn.evaluate([gn.get_trace(trace_id)], [gn.scorer(name="stars")(lambda outputs: 9)])
+    for number in (1, 2):
+        assert "Updated 2 tags and 1 assessment." in repr(gn.import_traces(f"{number}.jsonl"))
+        assert (result.metrics["stars/mean"], gn.get_trace(trace_id).info.tags["stage"]) == (number, f"第 {number}")
+    rows = every_row()
+    assert not gn.import_traces("2.jsonl").updated and every_row() == rows
+    assert [row[-4] for row in rows["assessments"] if "edited" in row][:2] == ["0", "1"]
+
+    gn.set_trace_tag(trace_id, "stage", "mine")
+    gn.delete_trace_tag(trace_id, "new 1")
+    gn.update_assessment(trace_id, stars, Feedback("stars", 7))
+    with store.current().write() as db:  # as if it was made before the source's last
+        db.execute("UPDATE assessments SET updated_ms = 1 WHERE value = '7'")
+    report = gn.import_traces("3.jsonl")
+    assert report.updated == {"tags": 1} and "were edited or deleted here: 1" in repr(report)
+    tags = gn.get_trace(trace_id).info.tags
+    assert (result.metrics["stars/mean"], tags["stage"], "new 1" in tags, tags["new 3"]) == (7, "mine", False, "yes")
+
+
+def test_links_and_kinds_are_kept_and_attachments_are_counted():
+    (trace,) = exported(1)
+    span, other = trace["data"]["spans"][0], "a" * 32
+    forms = [f"tr-{other}", other, f"trace:/catalog.schema/{other}"]
+    span["links"] = [{"trace_id": form, "span_id": "b" * 16, "attributes": {"why": f"重试 {KEY}"}} for form in forms]
+    span["kind"], span["attributes"]["mlflow.spanOutputs"] = "SPAN_KIND_CLIENT", '"mlflow-attachment://1?size=3"'
+    report = gn.import_traces(write([trace]))
+    assert "attachments, which are files among MLflow's artifacts: 1" in repr(report)
+    stored = gn.get_trace(trace["info"]["trace_id"])
+    assert stored.data.root.links == [gn.entities.Link(forms[0], "b" * 16, {"why": "重试 [REDACTED]"})] * 3
+    assert stored.data.root.get_attribute("otel.kind") == "CLIENT"
+    gn.export_traces(stored, "again.jsonl")
+    use_another_store("third")
+    gn.import_traces("again.jsonl")
+    assert gn.get_trace(stored.trace_id).to_dict() == stored.to_dict()
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda frame: frame.to_csv("t"),
+        lambda frame: frame[["trace"]].to_csv("t", index=False, encoding="utf-8-sig", compression="gzip"),
+        lambda frame: frame.to_json("t"),
+        lambda frame: frame.to_json("t", indent=2),
+    ],
+)
+def test_the_ways_that_a_dataframe_of_traces_is_saved(save):
+    traces = exported()
+    traces[0]["info"]["tags"]["long"] = "字," * 100_000
+    texts = [json.dumps(trace, ensure_ascii=False) for trace in traces]
+    save(pd.DataFrame({"trace_id": "x", "trace": [*texts, "{oops"], "request": "two\nlines"}))
+    report = gn.import_traces("t", on_error="skip")
+    assert (report.added["traces"], report.failed) == (3, 1)
+    assert [gn.get_trace(trace["info"]["trace_id"]).to_dict() for trace in traces] == traces
 
 
 def test_a_trace_that_was_running_or_lacked_its_spans_is_completed():
@@ -297,8 +367,10 @@ def test_a_gzip_file_that_was_cut_short_gives_what_it_has():
         ('{"info": 1}'.encode("utf-16"), "not UTF-8"),
         (gzip.compress(b"a,b\n" * 1000), "Reading stopped at line 100"),
         (None, "No such file"),
+        (b"PAR1....", "Parquet"),
+        (b"\x80\x05....", "pickle"),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_a_file_of_another_kind_is_refused(data, cause):
     if data:
@@ -326,8 +398,8 @@ def test_the_form_of_mlflow_2_and_attributes_that_are_not_json():
     root = trace.data.root
     assert (trace.inputs, trace.info.request_time, trace.info.trace_metadata["a"]) == ({"q": 1}, 5, "b")
     assert (root.span_id, root.status.description, root.events[0].timestamp) == ("0" * 14 + "ab", "boom", 6_000_000)
-    assert root.own_attributes == {"http.method": "GET", "retries": 2}
-    assert report.left_out == {"links between spans": 1}
+    assert (root.get_attribute("http.method"), root.get_attribute("retries")) == ("GET", 2)
+    assert (root.links, report.left_out) == ([gn.entities.Link("tr-2", "3")], {})
 
 
 def test_otlp_as_protobuf_and_spread_over_lines(monkeypatch):
@@ -418,6 +490,7 @@ def test_export_takes_traces_in_every_form():
 
     assert ids(result) == ids(result.traces) == ids(iter(rows)) == ids(result.result_df) == rows
     assert sorted(ids(gn.get_run(result.run_id))) == sorted(ids(gn.label(result))) == sorted(rows)
+    assert sorted(ids(result.run_id)) == sorted(ids(result.name)) == sorted(rows)
     assert ids(loose) == ids(gn.get_trace(loose)) == [loose]
     for given in (experiment, "问答", gn.search_traces(), gn.search_traces(include_spans=False)):
         assert sorted(ids(given)) == sorted([loose, *rows])
@@ -433,6 +506,7 @@ def test_export_takes_traces_in_every_form():
         (lambda good: "nope", "t.jsonl", "mlflow", NotFound, "no experiment 'nope'.*'Default'"),
         (lambda good: good, "t.jsonl", "csv", InvalidInput, "'mlflow' or 'otlp'"),
         (lambda good: good, "missing/t.jsonl", "mlflow", InvalidInput, "No such file"),
+        (lambda good: good, "t.csv.gz", "mlflow", InvalidInput, "written as JSON"),
         (lambda good: good, ".", "mlflow", InvalidInput, "folder"),
         (lambda good: good, ".genai_nb/store.db", "mlflow", InvalidInput, "is a database"),
     ],

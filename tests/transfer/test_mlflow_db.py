@@ -173,6 +173,42 @@ def test_a_scorers_override_takes_the_place_of_its_verdict(db, imported_before):
     assert [item.assessment_id for item in gn.get_trace(JAPAN).search_assessments("exact")] == ["a-2"]
 
 
+@pytest.mark.parametrize("imported_before", [False, True])
+@pytest.mark.parametrize(("repeated", "mean"), [(True, 2 / 6), (False, 3 / 7)])
+def test_of_two_evaluations_in_one_run_the_later_verdict_counts(db, imported_before, repeated, mean):
+    """Two verdicts from one call are a list, and both count."""
+    if imported_before:
+        gn.import_mlflow(db)
+    change(
+        db,
+        assess("a-1", "exact", "false", run=V1)
+        + f"UPDATE assessments SET span_id = (SELECT span_id FROM assessments WHERE assessment_id = '{JAPAN_EXACT}')"
+        " WHERE assessment_id = 'a-1';"
+        + f"INSERT INTO metrics VALUES ('exact/mean', 0, 1898881255201, '{V1}', 0, 0);"
+        * repeated,
+    )
+    gn.import_mlflow(db)
+    assert gn.load_result("eval-v1").metrics["exact/mean"] == pytest.approx(mean)
+
+
+def test_attachments_go_back_into_their_spans(db):
+    (folder := db.parent / "mlruns/1/traces" / JAPAN / "artifacts/attachments").mkdir(parents=True)
+    (folder / "a-1").write_bytes(b"\x89PNG")
+    here, lost = (f"mlflow-attachment://{name}?content_type=image%2Fpng&size=4" for name in ("a-1", "a-2"))
+    outputs = json.dumps({"url": here, "source": {"data": here}, "lost": lost, "quoted": f'"{here}"'})
+    change(
+        db,
+        f"""UPDATE spans SET content = json_set(content, '$.attributes."mlflow.spanOutputs"', '{outputs}')
+        WHERE trace_id = '{JAPAN}' AND parent_span_id IS NULL""",
+    )
+    report = gn.import_mlflow(db)
+    assert list(report.left_out.values()) == [2] and "set_experiment: 'capitals'" in repr(report)
+    assert gn.get_trace(JAPAN).outputs == json.loads(outputs) | {
+        "url": "data:image/png;base64,iVBORw==",
+        "source": {"data": "iVBORw=="},
+    }
+
+
 def test_a_crash_is_an_app_error_and_a_failed_judge_is_no_grade(db):
     change(
         db,

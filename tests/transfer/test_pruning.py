@@ -7,14 +7,14 @@ import pytest
 
 import genai_nb as gn
 from genai_nb import store
-from genai_nb.entities import AssessmentSource
+from genai_nb.entities import AssessmentSource, keys
 from genai_nb.entities.ids import now_ms
 from genai_nb.exceptions import InvalidInput, NotFound
 from genai_nb.genai.monitoring import service
 from genai_nb.genai.scorers import ScorerSamplingConfig
 from genai_nb.store import evaluations, pruning
 from tests import processes
-from tests.transfer.samples import LONG_AGO, every_row, every_trace, record
+from tests.transfer.samples import LONG_AGO, every_row, every_trace, record, use_another_store
 
 PERSON = AssessmentSource("HUMAN", "bo")
 ok = gn.scorer(name="ok")(lambda outputs: True)
@@ -78,6 +78,42 @@ def test_every_column_that_refers_to_a_trace_is_accounted_for():
     assert ("labeling_items", "other") in columns
     assert set(columns) - kept - cleared - harmless == {("spans", "trace"), ("trace_fields", "trace")}
     assert {"spans", "trace_fields", "assessments"} == set(pruning.PARTS)
+
+
+def test_a_conversation_that_a_person_judged_keeps_all_its_turns(monkeypatch):
+    monkeypatch.setattr(pruning, "MAX_TURNS", 3)
+    turns = {session: [old() for _ in range(3)] for session in ("labelled", "expected", "queued", "scored", "")}
+    turns["endless"] = [old() for _ in range(4)]
+    turns["labelled"][2] = record()
+    with store.current().write() as db:
+        fields = [(key(turn), keys.SESSION, session) for session, ids in turns.items() for turn in ids]
+        db.executemany("INSERT INTO trace_fields VALUES (?, 'metadata', ?, ?)", fields)
+    for session in ("labelled", "endless", ""):
+        gn.log_feedback(trace_id=turns[session][2], name="good", value=False, source=PERSON)
+    gn.log_expectation(trace_id=turns["expected"][0], name="answer", value="a")
+    gn.label([gn.get_trace(turns["queued"][1])])
+    gn.log_feedback(trace_id=turns["scored"][0], name="safe", value=True)
+    assert "6: another turn of their conversation" in repr(gn.prune_traces("1d", dry_run=True))
+    assert gn.prune_traces("1d").kept["conversation"] == 6
+    left = every_trace().keys()
+    assert {session: len(left & ids) for session, ids in turns.items()} == {
+        "labelled": 3,
+        "expected": 3,
+        "queued": 3,
+        "scored": 0,
+        "": 1,
+        "endless": 1,
+    }
+
+
+def test_what_an_import_remembers_of_a_trace_goes_with_it():
+    gn.set_trace_tag(old(), "tag", "value")
+    record()
+    gn.export_traces("Default", "t.jsonl")
+    use_another_store()
+    gn.import_traces("t.jsonl")
+    assert len(every_row()["imported"]) == gn.prune_traces("1d").removed == 1
+    assert not every_row()["imported"]
 
 
 def test_no_key_is_used_twice_even_after_everything_is_pruned():
@@ -198,3 +234,11 @@ def test_another_process_writes_and_labels_all_the_while(monkeypatch):
     processes.finish(writer)
     assert len(promised) >= 300 and set(promised) <= every_trace().keys()
     assert report.removed == len(set(ids) - set(promised))
+
+
+def test_monitors_old_judge_replies_go_only_when_all_experiments_are_pruned():
+    with store.current().write() as db:
+        db.execute("INSERT INTO monitor_replies VALUES (1, 'old', '', ?), (2, 'new', '', ?)", (LONG_AGO, now_ms()))
+    for options, left in (({"dry_run": True}, 2), ({"experiments": "Default"}, 2), ({}, 1)):
+        gn.prune_traces("1d", **options)
+        assert len(every_row()["monitor_replies"]) == left

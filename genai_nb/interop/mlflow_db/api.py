@@ -8,6 +8,7 @@ from typing import Literal
 
 from genai_nb import store as stores
 from genai_nb.entities import Experiment
+from genai_nb.entities.content import shorten
 from genai_nb.entities.encoding import clean_name
 from genai_nb.exceptions import InvalidInput
 from genai_nb.interop.mlflow_db import datasets, prompts, runs, traces
@@ -45,8 +46,8 @@ def import_mlflow(
     A second import adds what is new there, and undoes no edit made here. The report says what was left out.
 
     Args:
-        artifacts: The folder of MLflow's artifacts, for traces whose spans are in files. It is needed only if that is
-            neither where the database says, nor `mlruns` or `mlartifacts` beside it.
+        artifacts: The folder of MLflow's artifacts, for traces whose spans or images are in files. It is needed only
+            if that is neither where the database says, nor `mlruns` or `mlartifacts` beside it.
         on_error: Once all else is imported, a record that could not be read raises `IncompleteImport`. With "skip"
             it is only listed in the report.
     """
@@ -87,6 +88,7 @@ def _path(db_path: str | os.PathLike[str]) -> Path:
 
 
 def _add_experiments(job: Job) -> None:
+    new = []
     for row in job.file.rows("experiments"):
         key, workspace = str(row["experiment_id"]), row.get("workspace", "default")
         if row.get("lifecycle_stage") == "deleted":
@@ -96,4 +98,7 @@ def _add_experiments(job: Job) -> None:
         tags = pairs(job.file.rows("experiment_tags", experiment_id=key))
         experiment = Experiment(key, name, row.get("creation_time") or 0, tags)
         job.experiments[key], is_new = importing_runs.add_experiment(job.store, experiment)
-        job.report.added["experiments"] += is_new
+        new += [name] * is_new
+    if new:
+        job.report.added["experiments"] = len(new)
+        job.report.notes.append(f"New experiments, for set_experiment: {shorten(', '.join(map(repr, new)), 300)}.")

@@ -92,22 +92,22 @@ def add_results(job: Job, runs: Runs, evaluated: Mapping[str, list[str]], models
                 _details(run, model, dataset),
                 _aggregations(points),
                 dataset.record_ids if dataset else {},
+                repeated=_was_repeated(points),
             )
             job.report.added["evaluations"] += bool(not was_known and evaluations.find(job.store, run_id))
         else:
             importing_runs.link_traces(job.store, run_id, linked)
+            job.report.left_out["notes of the data that a run used (log_input)"] += len(datasets_of.get(run_id, ()))
         importing_runs.add_metrics(job.store, run_id, points, derived)
     for model_id in models:
         logged = [
-            (
-                row["run_id"],
-                Point(
-                    clean_name(row["metric_name"]), row["metric_step"], row["metric_value"], row["metric_timestamp_ms"]
-                ),
-            )
-            for row in job.file.rows("logged_model_metrics", model_id=model_id)
+            (row["run_id"], _model_point(row)) for row in job.file.rows("logged_model_metrics", model_id=model_id)
         ]
         importing_runs.add_model_metrics(job.store, model_id, logged)
+
+
+def _model_point(row: Row) -> Point:
+    return Point(clean_name(row["metric_name"]), row["metric_step"], row["metric_value"], row["metric_timestamp_ms"])
 
 
 def _dataset(job: Job, inputs: Sequence[Row], datasets: Datasets) -> Added | None:
@@ -136,6 +136,11 @@ def _details(run: Run, model: LoggedModel | None, dataset: Added | None) -> dict
         used = dataset.info
         details["dataset"] = {"name": used.name, "dataset_id": used.dataset_id, "version": used.version}
     return details
+
+
+def _was_repeated(points: Sequence[Point]) -> bool:
+    """Whether `evaluate` was called more than once in the run. Each call logs all its metrics with one time."""
+    return len({p.time_ms for p in points if p.key.rpartition("/")[2] in (*_AGGREGATIONS, "error_count")}) > 1
 
 
 def _aggregations(points: Sequence[Point]) -> dict[str, list[str]]:

@@ -6,15 +6,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
 from genai_nb.entities import Trace, keys
 from genai_nb.entities.encoding import dumps, loads
 from genai_nb.exceptions import InvalidInput
 from genai_nb.interop.batches import Batches
+from genai_nb.interop.mlflow_db import artifacts
 from genai_nb.interop.mlflow_db.job import Job, decoded, grouped
-from genai_nb.interop.mlflow_json import read_trace
+from genai_nb.interop.mlflow_json import ATTACHMENT, read_trace
 from genai_nb.store.mlflow_file import Row
 
 PAGE = 200
@@ -107,12 +106,19 @@ def _spans(job: Job, row: Row, tags: dict[str, str], roots: Sequence[Path]) -> t
         return None, 0
     texts = [span["content"] for span in job.file.rows("spans", trace_id=trace_id)]
     location = tags.get(_LOCATION, "")
-    if not texts or tags.get(_SPANS_AT) == "ARTIFACT_REPO":
-        tail = Path(str(row["experiment_id"]), "traces", trace_id, "artifacts")
-        if data := _artifact([*(root / tail for root in roots), *_folders(location, roots)]):
-            return loads(data)["spans"], len(data)
+
+    def places() -> list[Path]:
+        return artifacts.folders(str(row["experiment_id"]), trace_id, location, roots)
+
+    in_a_file = not texts or tags.get(_SPANS_AT) == "ARTIFACT_REPO"
+    if data := artifacts.read(places(), "traces.json") if in_a_file else None:
+        texts = [data.decode()]
     if texts:
-        return [loads(text) for text in texts], sum(map(len, texts))
+        spans = loads(texts[0])["spans"] if data else [loads(text) for text in texts]
+        if any(ATTACHMENT in text for text in texts):
+            artifacts.put_back_attachments(spans, places())
+            texts = [dumps(spans)]
+        return spans, sum(map(len, texts))
     if row["status"] == "IN_PROGRESS":
         job.report.left_out["traces that had not ended, and have no spans yet"] += 1
         return None, 0
@@ -120,20 +126,3 @@ def _spans(job: Job, row: Row, tags: dict[str, str], roots: Sequence[Path]) -> t
         f"its spans are not in the database, nor in {location or 'its artifacts'}/traces.json. "
         "Give `artifacts` the folder with a copy of MLflow's artifacts."
     )
-
-
-def _folders(location: str, roots: Sequence[Path]) -> list[Path]:
-    """Where on this machine an artifact location may be. One on a server is never fetched."""
-    address = urlsplit(location)
-    if address.scheme == "mlflow-artifacts":
-        return [root / address.path.lstrip("/") for root in roots]
-    if address.scheme == "file":
-        return [Path(url2pathname(address.path))]
-    return [root / location for root in roots] if location and len(address.scheme) < 2 else []
-
-
-def _artifact(folders: Sequence[Path]) -> str | None:
-    try:
-        return next((file.read_text("utf-8") for f in folders if (file := f / "traces.json").is_file()), None)
-    except OSError as error:
-        raise InvalidInput(f"cannot read {error.filename}: {error.strerror}.") from None
