@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 
 import genai_nb as gn
 from genai_nb.exceptions import InvalidInput
-from tests import test_docs
+from tests import pages
 from tests.comparison.runs import CRASH, FAULT, grade, graded, run
 
 T, F = True, False
@@ -35,6 +35,12 @@ T, F = True, False
         ([5, 5], [1, 1], {"tolerance": math.inf}, 2, "No check could have failed"),
         ([T, T], [F, F], {"tolerance": 2}, 2, "0.02 is two points"),
         ([T] * 5, [F] * 5, {"only_significant": True}, 2, "significant on 5 rows"),
+        ([T] * 5 + [F] * 9, [F] * 14, {"only_significant": True}, 2, "significant on 5 rows"),
+        ([T] * 5 + [F] * 9, [T] * 14, {"only_significant": True}, 0, "Passed"),
+        ([F, F], [F, F], {}, 2, "It is 0% in the baseline"),
+        ([F, F], [T, F], {}, 0, "Passed"),
+        ([T, F], [F, F], {"tolerance": 0.5}, 2, "It is 50% in the baseline"),
+        ([T], [T, F, F], {}, 0, "baseline lacks them: 2 rows"),
         (None, [T, T], {}, 0, "Passed"),
         (None, [T, F], {}, 1, "failed on 1 of 2 rows"),
         (None, [3, 4], {}, 2, "no rule for passing"),
@@ -60,6 +66,37 @@ def test_criteria_hold_with_or_without_a_baseline(criteria, code):
     rows = [{"inputs": {"q": value}, "outputs": {"value": value}} for value in (T, F)]
     baseline, result = gn.evaluate(rows, [grade]), gn.evaluate(rows, [grade], quality_criteria=criteria)
     assert [gn.gate(result).exit_code, gn.gate(result, baseline).exit_code] == [code, code]
+
+
+@pytest.mark.parametrize(("scores", "fewest"), [(1, 6), (2, 7), (4, 8)])
+def test_a_collapse_never_passes_for_want_of_significance(scores, fewest):
+    scorers = [gn.scorer(grade.function, name=f"score {n}") for n in range(scores)]
+    for rows, code in ((fewest - 1, 2), (fewest, 1)):
+        baseline, result = (run("v", [value] * rows, scorers=scorers) for value in (T, F))
+        assert gn.gate(result, baseline, only_significant=True).exit_code == code
+
+
+def test_a_changed_scorer_is_named_in_the_verdict():
+    baseline = gn.save_baseline(run("v1", [T]), "baseline.json")
+    lenient = gn.scorer(lambda: True, name="grade")
+    assert "scorer grade: code" in repr(gn.gate(run("v2", [F], scorers=[lenient]), baseline))
+    assert "differs" not in repr(gn.gate(run("v3", [T]), baseline))
+
+
+def test_a_count_of_faults_that_stays_at_zero_passes():
+    scorers = [graded(greater_is_better=False)]
+    baseline = run("v1", [0, 0], scorers=scorers)
+    assert [gn.gate(run("v2", values, scorers=scorers), baseline).exit_code for values in ([0, 0], [0, 1])] == [0, 1]
+
+
+def test_a_trial_is_not_the_baseline_of_a_whole_run():
+    def night(values, **options):
+        rows = [{"inputs": {"q": n}, "outputs": {"value": value}} for n, value in enumerate(values)]
+        return gn.evaluate(rows, [grade], name="night", **options)
+
+    whole, trial = night([T] * 4), night([T] * 4, limit=1)
+    assert gn.gate(night([T] * 4, limit=1), "night").comparison.results[0].run_id == trial.run_id
+    assert gn.gate(night([T, T, T, F]), "night").comparison.results[0].run_id == whole.run_id
 
 
 def test_runs_with_nothing_in_common_or_no_scorers_are_broken():
@@ -121,8 +158,7 @@ def test_users_text_stays_text_in_every_report(values):
 
 
 def test_the_pytest_example_of_the_docs_passes_and_can_fail():
-    names = {"__name__": "example"}
-    exec("\n".join(test_docs.examples(test_docs.ROOT / "docs" / "ci.md")), names)
+    names = pages.run_examples("ci", "example")
     names["test_the_app_has_not_regressed"]()
     names["app"] = lambda country: "Paris"
     with pytest.raises(AssertionError, match="exact_match went from 67% to 33%"):

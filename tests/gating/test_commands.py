@@ -99,6 +99,12 @@ def test_of_several_evaluations_one_must_be_named():
     assert code == 0 and "7 rows finished" in printed, printed
 
 
+def test_two_evaluations_of_the_named_one_are_refused_too():
+    write("for rows in (ROWS, ROWS[1:]): gn.evaluate(rows, [right], app, name='same')")
+    assert_broken(evaluate("--run", "same", *REPORTS), "a name of its own")
+    assert Path("calls").read_text() == "." * 8
+
+
 def test_a_run_is_a_baseline_for_a_script_with_a_store_of_its_own():
     right = gn.scorer(lambda: True, name="正确")
     gn.evaluate([{"inputs": {"n": n}, "outputs": n} for n in range(8)], [right], name="night")

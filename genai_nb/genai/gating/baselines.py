@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import logging
 import os
@@ -9,12 +10,12 @@ from pathlib import Path
 
 from genai_nb import store as stores
 from genai_nb.entities.encoding import clean_text, encode
-from genai_nb.entities.ids import new_id
 from genai_nb.exceptions import InvalidInput, NotFound
 from genai_nb.genai.comparison.differences import FROM_FILE
 from genai_nb.genai.evaluation.result import EvaluationResult, load_result
 from genai_nb.genai.gating import conversion, document
-from genai_nb.genai.gating.soundness import first_defect
+from genai_nb.genai.gating.soundness import first_defect, is_trial
+from genai_nb.interop.drafts import replacing
 from genai_nb.store import evaluations, named_runs, runs
 from genai_nb.tracking.experiments import active_experiment_id
 
@@ -38,16 +39,10 @@ def save_baseline(result: EvaluationResult | str, path: str | os.PathLike[str]) 
     data = conversion.to_document(result).to_bytes()
     if len(data) > document.MAX_BYTES:
         raise InvalidInput(f"The baseline would be over the limit of {document.MAX_BYTES:,} bytes. Use fewer rows.")
-    draft = target.resolve().with_name(f".{new_id()}.tmp")
-    try:
-        draft.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(data)
-        draft.replace(target.resolve())
-    except OSError as error:
-        raise InvalidInput(f"Cannot write the baseline {target}: {error.strerror}.") from None
-    finally:
-        if draft.exists():
-            draft.unlink()
+    with contextlib.suppress(OSError):  # the writing then fails, and names the cause
+        target.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(target) as file:
+        file.write(data)
     return target
 
 
@@ -122,7 +117,9 @@ def _named(name: str, candidate: EvaluationResult | None) -> list[EvaluationResu
     found = named_runs.evaluations(store, name, experiment_id)
     if candidate and found == [candidate.run_id]:
         raise InvalidInput(f"The run {candidate.name!r} cannot be its own baseline.")
-    return [EvaluationResult(store, run_id) for run_id in found if not candidate or run_id != candidate.run_id]
+    others = [EvaluationResult(store, run_id) for run_id in found if not candidate or run_id != candidate.run_id]
+    # Against a trial of a few rows, a drop on all the others would go unseen.
+    return sorted(others, key=is_trial) if candidate and not is_trial(candidate) else others
 
 
 def _first_sound(results: list[EvaluationResult]) -> EvaluationResult:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping
+
+import numpy as np
 
 from genai_nb.entities.scores import ScoreSummary
 from genai_nb.exceptions import InvalidInput
@@ -11,17 +14,15 @@ from genai_nb.genai.comparison import gate as regressions
 from genai_nb.genai.comparison import wording
 from genai_nb.genai.comparison.comparison import compare
 from genai_nb.genai.comparison.gate import APP_CHECK, ROWS_CHECK, Finding, Tolerance, score_check
-from genai_nb.genai.comparison.scores import ScoreDelta
+from genai_nb.genai.comparison.matchup import Matchup
 from genai_nb.genai.evaluation import criteria
 from genai_nb.genai.evaluation.frames import score_text
 from genai_nb.genai.evaluation.result import EvaluationResult, load_result
 from genai_nb.genai.gating import baselines
 from genai_nb.genai.gating.report import Check, GateReport, Status
-from genai_nb.genai.gating.soundness import RUN_CHECK, defects
+from genai_nb.genai.gating.soundness import RUN_CHECK, defects, sizes
+from genai_nb.stats import paired
 from genai_nb.store import evaluations
-
-FEWEST_FOR_SIGNIFICANCE = 6
-"""Five rows that all fall have an exact p of 0.06."""
 
 _STATUS: dict[str, Status] = {"broken": "broken", "regression": "failed"}
 _NOTHING_CHECKED = "No check could have failed. The skipped checks say why."
@@ -93,21 +94,32 @@ def _against(
     scored = list(_criteria(result))
     for name in allowed:
         score = matchup.scores.get(name)
-        why_not = _cannot_fail(score, allowed[name], only_significant)
+        why_not = _cannot_fail(matchup, name, allowed[name], only_significant)
         text = why_not or (f"{wording.evidence(score)}." if score else "")
         scored.append(_check(score_check(name), found, text, "skipped" if why_not else "passed"))
     checks = [
-        _check(RUN_CHECK, [], _size(result)),
+        Check(RUN_CHECK, "passed", [_size(result), *_altered_test(matchup)]),
         _check(APP_CHECK, found, "None that is new."),
-        _check(ROWS_CHECK, found, f"{wording.rows(len(matchup.pairing))} paired."),
+        _check(ROWS_CHECK, found, _paired(matchup)),
     ]
     if all(check.status == "skipped" for check in scored):
         checks[0] = Check(RUN_CHECK, "broken", [_NOTHING_CHECKED])
     return GateReport(f"{matchup.candidate.name} against {matchup.baseline.name}", checks + scored, result, comparison)
 
 
-def _cannot_fail(score: ScoreDelta | None, allowed: float, only_significant: bool) -> str | None:
-    if score is None:
+def _altered_test(matchup: Matchup) -> Iterator[str]:
+    """A scorer that was made more lenient hides a drop, and a terminal or JUnit shows no table of differences."""
+    if altered := [f"{one.kind} {one.name}" for one in matchup.differences if one.alters_test]:
+        yield f"The test itself differs from the baseline's ({', '.join(altered)})."
+
+
+def _paired(matchup: Matchup) -> str:
+    text, new = f"{wording.rows(len(matchup.pairing))} paired.", len(matchup.pairing.only_candidate)
+    return f"{text} Not compared, since the baseline lacks them: {wording.rows(new)}." if new else text
+
+
+def _cannot_fail(matchup: Matchup, name: str, allowed: float, only_significant: bool) -> str | None:
+    if (score := matchup.scores.get(name)) is None:
         return "Only one of the runs has this score."
     if not score.n:
         return "No row has a value in both runs."
@@ -115,9 +127,23 @@ def _cannot_fail(score: ScoreDelta | None, allowed: float, only_significant: boo
         return "Its values are text, and its scorer has no pass_if."
     if allowed >= (1 if score.kind == "pass_fail" else math.inf):
         return f"No drop can pass its tolerance of {allowed:g}{' (0.02 is two points)' * (allowed < math.inf)}."
-    if only_significant and score.n < FEWEST_FOR_SIGNIFICANCE:
-        return f"No drop can be significant on {wording.rows(score.n)}."
+    can_fall = score.n
+    # A score that has risen is not held up by how low it was.
+    if score.kind == "pass_fail" and score.gain <= 0:
+        before = matchup.paired[name].values[0][~matchup.paired[name].moves["not_comparable"]]
+        room = 1 - before if score.greater_is_better is False else before
+        if room.mean() <= allowed:
+            return f"It is {wording.mean(score, score.baseline)} in the baseline, so no drop can pass its tolerance."
+        can_fall = int(np.count_nonzero(room))
+    if only_significant and can_fall < (fewest := _fewest_for_significance(matchup)):
+        return f"No drop can be significant on {wording.rows(can_fall)} that can fall. That takes {fewest}."
     return None
+
+
+def _fewest_for_significance(matchup: Matchup) -> int:
+    """How many rows must all fall. Holm's correction multiplies the smallest p by the number of tests."""
+    tests = sum(score.p_value is not None for score in matchup.scores.values())
+    return next(rows for rows in itertools.count(1) if tests * paired.mcnemar(rows, 0) < paired.ALPHA)
 
 
 def _given(result: EvaluationResult) -> list[criteria.Criterion]:
@@ -146,8 +172,7 @@ def _check(name: str, findings: Iterable[Finding], detail: str = "", otherwise: 
 
 
 def _size(result: EvaluationResult) -> str:
-    evaluation = result.evaluation
-    rows, given = evaluation.size // evaluation.repeats, evaluation.details["data_rows"]
+    rows, given = sizes(result)
     return f"{wording.rows(rows)} finished" + (f", of the {given:,} in the data." if rows < given else ".")
 
 

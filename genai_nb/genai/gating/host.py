@@ -13,13 +13,15 @@ from genai_nb.entities import failure
 from genai_nb.entities.encoding import clean_text
 from genai_nb.exceptions import InvalidInput
 from genai_nb.genai.evaluation import job as jobs
+from genai_nb.store import runs
 
-_SEVERAL = "starts more than one evaluation. Give the one to check a name, and pass it as --run NAME."
+_SEVERAL = "starts more than one evaluation. Give the one to check a name of its own, and pass it as --run NAME."
 
 
 class Host:
-    def __init__(self, ledger: Path, only_one: bool) -> None:
-        self._ledger, self._only_one = ledger, only_one
+    def __init__(self, ledger: Path, name: str | None) -> None:
+        self._ledger, self._name = ledger, name
+        self._checked: str | None = None
         self._jobs: list[jobs.EvaluationJob] = []
 
     def run(self, script: str, arguments: list[str]) -> None:
@@ -47,10 +49,12 @@ class Host:
                 job.result()
 
     def _starting(self, job: jobs.EvaluationJob) -> None:
-        """A second evaluation is refused before it is paid for. Resuming the first is not a second."""
-        if self._only_one and self._jobs and job.run_id != self._jobs[0].run_id:
-            self._note(problem=_SEVERAL)
-            raise InvalidInput(f"The script {_SEVERAL}")
+        """A second evaluation that might be meant is refused before it is paid for. Resuming is not a second."""
+        if self._name in (None, runs.info(job.store, job.run_id).run_name):
+            if self._checked not in (None, job.run_id):
+                self._note(problem=_SEVERAL)
+                raise InvalidInput(f"The script {_SEVERAL}")
+            self._checked = job.run_id
         self._jobs.append(job)
         self._note(store=str(job.store.path), run_id=job.run_id)
 
@@ -71,4 +75,4 @@ if __name__ == "__main__":
     signal.signal(signal.SIGTERM, _interrupt)
     if hasattr(os, "register_at_fork"):  # a pool ends its workers with SIGTERM
         os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
-    Host(Path(sys.argv[1]), sys.argv[2] == "one").run(sys.argv[3], sys.argv[4:])
+    Host(Path(sys.argv[1]), json.loads(sys.argv[2])).run(sys.argv[3], sys.argv[4:])

@@ -19,11 +19,11 @@ GRACE_SECONDS = 10
 
 
 def run(script: Path, arguments: Sequence[str], name: str | None) -> EvaluationResult:
-    """The script's one evaluation, or its last of this name. Raises unless the script has ended well."""
+    """The script's one evaluation, or its one of this name. Raises unless the script has ended well."""
     with tempfile.TemporaryDirectory() as folder:
         ledger = Path(folder, "ledger")
         ledger.touch()
-        host = [sys.executable, "-P", "-m", "genai_nb.genai.gating.host", str(ledger), "one" if name is None else "any"]
+        host = [sys.executable, "-P", "-m", "genai_nb.genai.gating.host", str(ledger), json.dumps(name)]
         code = _wait(subprocess.Popen([*host, str(script.absolute()), *arguments]))
         entries = [json.loads(line) for line in ledger.read_bytes().splitlines()]
     if problem := next((entry["problem"] for entry in entries if "problem" in entry), None):

@@ -27,5 +27,16 @@ def defects(result: EvaluationResult) -> Iterator[Finding]:
             yield from (Finding("broken", score_check(score.name), t) for t in criteria.unsound(result, score, done))
 
 
+def sizes(result: EvaluationResult) -> tuple[int, int]:
+    """How many rows the run has, and how many its data has, which is more after `limit=`."""
+    evaluation = result.evaluation
+    return evaluation.size // evaluation.repeats, evaluation.details["data_rows"]
+
+
+def is_trial(result: EvaluationResult) -> bool:
+    rows, given = sizes(result)
+    return rows < given
+
+
 def first_defect(result: EvaluationResult) -> str | None:
     return next((finding.text.strip() for finding in defects(result)), None)
