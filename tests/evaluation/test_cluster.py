@@ -1,9 +1,11 @@
 """Evaluations on a real Dask cluster of two worker processes."""
 
 import asyncio
+import logging
 import os
 import signal
 import sqlite3
+import sys
 import threading
 import time
 from dataclasses import dataclass
@@ -158,6 +160,48 @@ def test_cancel_keeps_what_is_finished_and_resume_does_the_rest(client, tmp_path
     assert (job.result().status, job.result().complete) == ("KILLED", False)
     result = asyncio.run(gn.aevaluate(questions(200), [exact], app, executor=client, resume=job.run_id))
     assert (result.passed, len(list(tmp_path.glob("call-*")))) == (True, 200)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+def test_the_interrupt_that_a_kernel_shares_with_its_workers_does_not_end_them(client, tmp_path):
+    def app(i):
+        (tmp_path / f"worker-{os.getpid()}").touch()
+        until(lambda: (tmp_path / "go").exists())
+        return i
+
+    def handler():
+        return type(signal.getsignal(signal.SIGINT)).__name__
+
+    pids, handlers = client.run(os.getpid), client.run(handler)
+    job = gn.start_evaluation(questions(40), [exact], app, executor=client)
+    until(lambda: len(list(tmp_path.glob("worker-*"))) == 2)
+    assert client.run(handler) != handlers
+    for pid in pids.values():
+        os.kill(pid, signal.SIGINT)
+    (tmp_path / "go").touch()
+    assert (job.result().passed, client.run(os.getpid)) == (True, pids)
+    until(lambda: client.run(handler) == handlers)
+
+
+def test_dasks_debug_log_shows_no_key_and_no_row(client, provider, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("distributed.core"), "handlers", [caplog.handler])
+    with caplog.at_level(logging.DEBUG, "distributed.core"):
+        data = [{"inputs": {"question": "Confidential?"}, "outputs": "Paris"}]
+        assert gn.evaluate(data, [RelevanceToQuery()], executor=client).passed
+    assert "queue_put" in caplog.text
+    assert KEY not in caplog.text and "Confidential" not in caplog.text
+
+
+def test_a_caller_that_goes_away_leaves_no_rows_in_the_scheduler(client):
+    queues = client.cluster.scheduler.extensions["queues"].queues
+    with distributed.Client(client.scheduler.address, set_as_default=False) as other:
+        job = gn.start_evaluation(questions(900), [exact], lambda i: time.sleep(0.05), executor=other, max_workers=2)
+        until(lambda: job.progress.done)
+        mine = {name for name in queues if name.rpartition("-")[0] in other.futures}
+    with pytest.raises(StopRun):
+        job.result()
+    assert len(mine) == 4
+    until(lambda: not mine & queues.keys())
 
 
 def test_the_budget_is_the_whole_clusters(client):

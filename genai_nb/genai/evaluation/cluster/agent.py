@@ -103,7 +103,7 @@ class _Agent:
         with contextlib.ExitStack() as stack:
             stack.enter_context(stores.using(store))
             if kit.caller != surroundings.this_process():  # a cluster of threads has the caller's already
-                stack.enter_context(surroundings.adopted(kit.surroundings, self._dismissed))
+                stack.enter_context(surroundings.adopted(kit.surroundings, kit.caller[1], self._dismissed))
                 if kit.has_sinks:
                     recording.sinks.append(sink)
                     stack.callback(recording.sinks.remove, sink)

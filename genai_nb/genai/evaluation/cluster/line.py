@@ -38,6 +38,7 @@ class Line:
         self._waiting: deque[Message] = deque()
         self._urgent = threading.Event()
         self._closed = self._abandoned = False
+        self._afterwards: Callable[[], object] = lambda: None
         self._reader, self._writer = (
             threading.Thread(target=self._guarded, args=[work], name="genai_nb-line", daemon=True)
             for work in (self._read, self._write)
@@ -56,9 +57,9 @@ class Line:
     def hurry(self) -> None:
         self._urgent.set()
 
-    def close(self, *, abandoned: bool = False) -> None:
+    def close(self, *, abandoned: bool = False, afterwards: Callable[[], object] = lambda: None) -> None:
         """Deliver what is waiting, and give up the queues: for the other end too, if that has `abandoned` them."""
-        self._closed, self._abandoned = True, abandoned
+        self._afterwards, self._abandoned, self._closed = afterwards, self._abandoned or abandoned, True
         self.hurry()
 
     def join(self, timeout: float) -> None:
@@ -81,15 +82,25 @@ class Line:
                 self._urgent.wait(GATHER_SECONDS)
                 self._urgent.clear()
                 if not self._is_wanted():
+                    self._abandoned = True
                     raise ConnectionError("The evaluation has ended.")
                 if self._waiting:
-                    self._outbound.put(packing.dumps([self._waiting.popleft() for _ in range(len(self._waiting))]))
+                    self._outbound.put(_sealed([self._waiting.popleft() for _ in range(len(self._waiting))]))
         finally:
             with contextlib.suppress(Exception):  # the scheduler is gone, and the queues with it
                 self._release()
+            self._afterwards()
 
     def _release(self) -> None:
-        self._inbound.put(_HANG_UP)
+        for queue in (self._inbound, self._outbound)[: 1 + self._abandoned]:
+            queue.put(_HANG_UP)  # or the scheduler would wait on it for ever, for a reader that has gone
         self._reader.join(5)
         for queue in (self._inbound, self._outbound) * (1 + self._abandoned):
             queue.close()
+
+
+def _sealed(messages: list[Message]) -> Any:
+    """In a wrapper that the receiving client takes off. Dask's debug log would print bare bytes, keys and all."""
+    from distributed.protocol import Serialized, serialize
+
+    return Serialized(*serialize(packing.dumps(messages)))

@@ -71,8 +71,8 @@ class Seat:
 
     def close(self, *, lost: bool) -> None:
         self.desk.close()
-        self.line.close(abandoned=lost and self.has_begun)
-        self.future.release()
+        # In this order, since a worker whose task is cancelled takes the queues for abandoned, and removes them.
+        self.line.close(abandoned=lost and self.has_begun, afterwards=self.future.release)
 
     def _answer(self, number: int, question: bytes) -> None:
         try:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import multiprocessing
 import os
+import signal
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -70,20 +72,17 @@ class _Tenancy:
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._tenants: list[packing.Parcel] = []
-        self._restore: Callable[[], None] = lambda: None
+        self._undo = contextlib.ExitStack()
 
     @contextlib.contextmanager
-    def __call__(self, parcel: packing.Parcel, stopped: threading.Event) -> Iterator[None]:
+    def __call__(self, parcel: packing.Parcel, caller_pid: int, stopped: threading.Event) -> Iterator[None]:
         with self._changed:
             while self._tenants and parcel not in self._tenants:
                 if stopped.is_set():
                     raise Stopped
                 self._changed.wait(POLL_SECONDS)
             if not self._tenants:
-                own, given = Surroundings.here(), packing.unpack(parcel)
-                named = [starts for starts in _PROVIDERS if any(name.startswith(starts) for name in given.variables)]
-                self._restore = lambda: own.apply(named)
-                given.apply(named)
+                self._undo = _move_in(parcel, caller_pid)
             self._tenants.append(parcel)
         try:
             yield
@@ -91,8 +90,34 @@ class _Tenancy:
             with self._changed:
                 self._tenants.remove(parcel)
                 if not self._tenants:
-                    self._restore()
+                    self._undo.close()
                 self._changed.notify_all()
+
+
+def _move_in(parcel: packing.Parcel, caller_pid: int) -> contextlib.ExitStack:
+    """Returns what puts the worker back as it was."""
+    from distributed import get_worker
+
+    with contextlib.ExitStack() as undo:
+        if (parent := multiprocessing.parent_process()) and parent.pid == caller_pid:
+            undo.enter_context(_outliving_interrupts(get_worker().loop.add_callback))
+        own, given = Surroundings.here(), packing.unpack(parcel)
+        named = [starts for starts in _PROVIDERS if any(name.startswith(starts) for name in given.variables)]
+        undo.callback(own.apply, named)
+        given.apply(named)
+        return undo.pop_all()
+
+
+@contextlib.contextmanager
+def _outliving_interrupts(on_main_thread: Callable[[Callable[[], object]], object]) -> Iterator[None]:
+    """Jupyter's stop button and Ctrl-C also signal a local cluster's workers, which would end for good."""
+    usual = []
+    # Not SIG_IGN, which the programs that an app starts would inherit.
+    on_main_thread(lambda: usual.append(signal.signal(signal.SIGINT, lambda *_: None)))
+    try:
+        yield
+    finally:
+        on_main_thread(lambda: signal.signal(signal.SIGINT, usual[0]))
 
 
 adopted = _Tenancy()
