@@ -1,17 +1,20 @@
 import asyncio
 import functools
 import gc
+import os
 import re
 import signal
 import sys
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import genai_nb as gn
 from genai_nb.exceptions import StopRun, StoreError
+from genai_nb.runtime import collector
 from tests import processes
 from tests.evaluation.cases import answered, counts, exact, questions
 
@@ -378,7 +381,43 @@ def test_a_scorer_that_reads_expectations_through_the_trace_goes_stale():
     assert result.rescore().passed
 
 
-def test_the_collector_is_as_it_was_after_a_quick_run():
+def test_the_collector_is_as_it_was_after_two_quick_runs_at_once():
     before = gc.get_threshold()
-    gn.evaluate(questions(2000), [exact], lambda i: i)
-    assert gc.get_threshold() == before
+    job = gn.start_evaluation(questions(3000), [exact], lambda i: i)
+    assert gn.evaluate(questions(1000), [exact], lambda i: i).passed
+    assert (job.result().passed, gc.get_threshold()) == (True, before)
+
+
+def test_a_threshold_that_the_user_sets_during_a_run_stays():
+    before = gc.get_threshold()
+    try:
+        gn.evaluate(questions(1), [], lambda i: gc.set_threshold(1234))
+        assert gc.get_threshold()[0] == 1234
+    finally:
+        gc.set_threshold(*before)
+
+
+def test_cycles_are_freed_in_time_while_the_collector_is_relaxed():
+    class Node:
+        pass
+
+    collector.relax(Node, True)
+    try:
+        node = Node()
+        node.itself, freed = node, weakref.finalize(node, int)
+        del node
+        time.sleep(collector.SWEEP_SECONDS + 0.05)
+        collector.relax(Node, True)
+        assert not freed.alive
+    finally:
+        collector.relax(Node, False)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_process_forked_during_a_run_has_the_usual_threshold():
+    before = gc.get_threshold()
+    with collector.relaxed():
+        if not (child := os.fork()):
+            os._exit(gc.get_threshold() != before)
+    assert os.waitpid(child, 0)[1] == 0

@@ -60,6 +60,18 @@ def test_spooled_rows_keep_their_real_values(small_pieces):
     assert result.scores["same"].passes == len(values)
 
 
+def test_a_generator_that_changes_what_it_gave_has_each_row_as_it_was_given():
+    def conversation():
+        row = {"inputs": {"turns": []}}
+        for i in range(100):
+            row["inputs"]["turns"].append(i)
+            row["expectations"] = {"expected_response": i + 1}
+            yield row
+
+    result = gn.evaluate(conversation(), [exact], lambda turns: len(turns))
+    assert (result.passed, [trace.outputs for trace in result.traces]) == (True, list(range(1, 101)))
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_shuffled_iterator_resumes_with_each_call_made_once(small_pieces, seed):
     dice, calls, broken = random.Random(seed), Counter(), True

@@ -13,10 +13,10 @@ from typing import Any
 from genai_nb import presenter
 from genai_nb.entities import failure, keys
 from genai_nb.exceptions import BudgetSpent, StopRun, StoreError
-from genai_nb.genai.evaluation import garbage
 from genai_nb.genai.evaluation.engine import Engine
 from genai_nb.genai.evaluation.result import EvaluationResult
 from genai_nb.genai.evaluation.workers import Task
+from genai_nb.runtime import collector
 from genai_nb.runtime.threads import start_detached
 from genai_nb.store import cells, evaluations, runs, summaries
 from genai_nb.tracking.runs import ActiveRun
@@ -185,7 +185,7 @@ class EvaluationJob(presenter.Displayable):
             engine.stop(error)
         try:
             self._ended = time.monotonic()
-            with garbage.relaxed():
+            with collector.relaxed():
                 self._record_end()
         except BaseException as error:
             engine.stop(error)

@@ -11,10 +11,11 @@ from typing import Any
 
 from genai_nb.entities import Trace
 from genai_nb.exceptions import InvalidInput
-from genai_nb.genai.evaluation import data, garbage
+from genai_nb.genai.evaluation import data
 from genai_nb.genai.evaluation.data import Row
 from genai_nb.genai.evaluation.sources import records_of
 from genai_nb.genai.evaluation.values import own_copy
+from genai_nb.runtime import collector
 from genai_nb.store import Store
 
 MOST_IN_MEMORY = 50_000
@@ -68,7 +69,7 @@ def read(given: Any, store: Store, checks: Sequence[Check], *, direct: bool, cop
     records = records_of(given)
     spooled = not isinstance(records, list | tuple) or len(records) > MOST_IN_MEMORY
     rows, seen = Rows(spooled=spooled), data.SeenTags()
-    with garbage.relaxed(not spooled):  # an iterator runs the user's code
+    with collector.relaxed(not spooled):  # an iterator runs the user's code
         for chunk in data.chunks(records, store, partial(data.checked_row, direct=direct, seen=seen, graded=graded)):
             for check in checks:
                 check(chunk)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from typing import Any
 
 from genai_nb.exceptions import InvalidInput
+from genai_nb.genai.evaluation.values import as_it_is_now
 from genai_nb.interop import cells
 from genai_nb.interop.binary_files import frame_records
 
@@ -32,7 +33,10 @@ def records_of(data: Any) -> Any:
         data = data.collect()
     if library & {"pandas", "polars", "pyarrow"} and hasattr(data, "columns") and len(data) > SLICE_ROWS:
         return _sliced(data)
-    return frame_records(data)
+    records = frame_records(data)
+    if records is data and isinstance(data, Iterable) and not isinstance(data, Sized):
+        return map(as_it_is_now, data)  # a generator may go on to change what it gave, as with a growing conversation
+    return records
 
 
 def _sliced(frame: Any) -> Iterator[Any]:

@@ -21,7 +21,7 @@ class Spool:
 
     def __init__(self) -> None:
         self._file = tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES)  # noqa: SIM115
-        self.close = weakref.finalize(self, self._file.close)
+        weakref.finalize(self, self._file.close)
         self._starts, self._offsets = [0], [0]
         self._kept: dict[int, Any] = {}
         self._open: tuple[int, list[Any]] = (-1, [])
@@ -45,7 +45,8 @@ class Spool:
             self._file.flush()
         except OSError as error:
             raise StoreError(
-                f"The rows do not fit in {tempfile.gettempdir()} ({error}). Set TMPDIR to a folder with more room."
+                f"The rows do not fit in {tempfile.gettempdir()} ({error}). Set tempfile.tempdir to a folder with more "
+                "room, or TMPDIR before Python starts."
             ) from None
         self._starts.append(len(self) + len(values))
         self._offsets.append(self._offsets[-1] + len(data))

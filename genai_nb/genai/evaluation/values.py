@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
 from typing import Any
 
 _IMMUTABLE = frozenset((str, int, float, bool, bytes, type(None)))
@@ -25,21 +26,29 @@ def own_copy(value: Any) -> Any:
     if kind is dict and _IMMUTABLE.issuperset(map(type, value.values())):
         return value.copy()
     try:
-        return _copy(value, {})
+        return _copy(value, {}, _deep_copy)
     except RecursionError:
         return _deep_copy(value)
 
 
-def _copy(value: Any, copies: dict[int, Any]) -> Any:
+def as_it_is_now(value: Any) -> Any:
+    """A copy of its dicts and lists, which shares all else with it."""
+    try:
+        return _copy(value, {}, lambda other: other)
+    except RecursionError:
+        return value
+
+
+def _copy(value: Any, copies: dict[int, Any], of_other: Callable[[Any], Any]) -> Any:
     """A part that occurs many times is copied once, or sixty nested pairs would never end."""
     kind = type(value)
     if kind in _IMMUTABLE:
         return value
     if id(value) not in copies:
         if kind is dict:
-            copies[id(value)] = {key: _copy(item, copies) for key, item in value.items()}
+            copies[id(value)] = {key: _copy(item, copies, of_other) for key, item in value.items()}
         else:
-            copies[id(value)] = [_copy(item, copies) for item in value] if kind is list else _deep_copy(value)
+            copies[id(value)] = [_copy(item, copies, of_other) for item in value] if kind is list else of_other(value)
     return copies[id(value)]
 
 
