@@ -52,7 +52,8 @@ def call(*command, cwd=None, status=0):
 def sources(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
     call(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", folder, ROOT)
-    return {"wheel": next(folder.glob("*.whl")).as_uri(), "git": f"git+{ROOT.as_uri()}"}
+    repository = ROOT.as_uri().replace("file://", "git+file://localhost")  # older pips need the host
+    return {"wheel": next(folder.glob("*.whl")).as_uri(), "git": repository}
 
 
 @pytest.fixture(scope="module", params=CASES)
