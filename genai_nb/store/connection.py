@@ -95,7 +95,7 @@ class Connection:
                             raise self._spoiled
                         if not self._spoiled:
                             self._commit(db, committed)
-                            self.file.unsynced |= db.total_changes != changes
+                            self.file.commits += db.total_changes != changes
                         break
                 except (sqlite3.DatabaseError, OSError) as error:
                     raise self._explain(error) from error

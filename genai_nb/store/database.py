@@ -8,6 +8,7 @@ import logging
 import math
 import os
 import sqlite3
+import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
@@ -116,7 +117,7 @@ class Store:
     def _start_afresh(self, *, forked: bool = False) -> None:
         self._aside = Connection(self._file)
         self._main = Connection(self._file, self._aside)
-        self._queue = Queue(self._main, forked=forked)
+        self._queue = Queue(self._main, self, forked=forked)
 
     def _drain(self) -> None:
         self._queue.drain(0 if self.failure else math.inf)
@@ -124,7 +125,7 @@ class Store:
     def _edited(self) -> None:
         if time.monotonic() - self._synced_at >= SYNC_GAP:
             self.sync()
-        elif self._file.unsynced:
+        elif not self._file.is_synced():
             self._queue.sync_soon()
         for callback in list(self._subscribers):
             try:
@@ -143,20 +144,21 @@ def _last_try() -> None:
 
 
 # SQLite's locks do not survive a fork, so no connection is open across one.
-_forking: list[Store] = []
+_forking = threading.local()
 
 
 def _before_fork() -> None:
+    _forking.stores = []
     for store in list(_stores):
         store._main.lock.acquire()
         store._aside.lock.acquire()
-        _forking.append(store)
+        _forking.stores.append(store)
         store._main.close()
 
 
 def _after_fork(*, in_child: bool) -> None:
-    while _forking:
-        store = _forking.pop()
+    while _forking.stores:
+        store = _forking.stores.pop()
         if in_child:
             openings = store._main.openings
             store._start_afresh(forked=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import sqlite3
+import threading
 from pathlib import Path
 
 from genai_nb.exceptions import StoreError
@@ -19,8 +20,8 @@ class File:
         self._log_path = opening.beside(path, "-wal")
         self.damage: str | None = None
         """Set once damage has been met. From then on nothing is written."""
-        self.unsynced = False
-        """Whether this process has committed something that a power cut could take back."""
+        self.commits = self._synced_commits = 0
+        self._creating = threading.Lock()
         self._identity: tuple[int, int] | None = None
         self._refusal: tuple[object, str] | None = None
         self._log: int | None = None
@@ -29,11 +30,12 @@ class File:
     def open(self) -> tuple[sqlite3.Connection, object]:
         """A connection and, if it is read-only, the `stamp` of the file that it shows."""
         if self._identity is None:
-            opening.create(self.path)
+            with self._creating:  # that closes a handle on the file, which would drop the other connection's locks
+                opening.create(self.path)
             self._is_local = mounts.is_local(self.path)
-        identity, stamp = self._identify(), None if opening.is_writable(self.path) else self.stamp()
+        stamp = None if opening.is_writable(self.path) else self.stamp()
         db = opening.connect_read_only(self.path) if stamp else self._open_for_writing()
-        self._identity = identity
+        self._identity = self._identify()  # only now, as opening a file of a container's image makes a copy of it
         return db, stamp
 
     def stamp(self) -> object:
@@ -43,9 +45,9 @@ class File:
 
     def is_lost(self) -> bool:
         """Whether the file that was opened has been deleted or replaced. SQLite would go on writing to it, unseen."""
-        if self._identity is not None and not self._is_lost:
+        if (identity := self._identity) is not None and not self._is_lost:  # another thread may `forget` it meanwhile
             try:
-                self._is_lost = self._identify() != self._identity
+                self._is_lost = self._identify() != identity
             except (FileNotFoundError, NotADirectoryError):
                 self._is_lost = True
         return self._is_lost
@@ -73,18 +75,22 @@ class File:
         if not self.damage:
             self._identity, self._is_checked = None, False
 
+    def is_synced(self) -> bool:
+        """Whether a power cut could take back none of this process's `commits`."""
+        return self._synced_commits >= self.commits
+
     def sync(self) -> None:
         """Put all commits on disk. They are in the log, or else SQLite has synced them itself."""
-        if not self.unsynced:
+        if self.is_synced():
             return
-        self.unsynced = False
+        commits = self.commits
         try:
             # SQLite holds no lock on the log, so closing it here releases none.
             with contextlib.suppress(FileNotFoundError), self._log_path.open("r+b") as log:
                 os.fsync(log.fileno())
         except OSError as error:
-            self.unsynced = True
             raise opening.explain(self.path, error) from error
+        self._synced_commits = commits  # not sooner, or another thread would take a sync under way for one that is done
 
     def _open_for_writing(self) -> sqlite3.Connection:
         """A damaged file is not searched again, at each traced call, until it has changed."""

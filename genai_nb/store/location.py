@@ -41,7 +41,7 @@ def at(path: str | os.PathLike[str]) -> Store:
     resolved = (resolved / _FILE).resolve() if resolved.is_dir() else resolved
     if (known := _open.get(resolved)) and known.is_lost():
         known.close()
-        del _open[resolved]
+        _open.pop(resolved, None)
     return _open.setdefault(resolved, Store(resolved))
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from genai_nb.exceptions import StoreError
 from genai_nb.store import location
 from genai_nb.store.filters import Sql, join
 from genai_nb.store.sql import scalar
@@ -27,9 +28,8 @@ class Rows(NamedTuple):
 def among(members: Sequence[Rows], *, bounded: bool = False) -> Sql:
     """For rows that an index can find. `bounded` says that their lowest and highest trace are cheap to find too."""
     listed = _select("{}", members)
-    with location.current().read() as db:
-        if scalar(db, f"SELECT count(*) FROM ({listed.text} LIMIT {FEW})", *listed.parameters) < FEW:
-            return Sql(f"t.id IN ({listed.text})", listed.parameters)
+    if _are_few(listed):
+        return Sql(f"t.id IN ({listed.text})", listed.parameters)
     probes = join("OR", [probe(rows) for rows in members])
     if not bounded or len(listed.parameters) > 1000:  # the bounds repeat them, and a statement takes only so many
         return probes
@@ -42,6 +42,14 @@ def probe(rows: Rows) -> Sql:
     """The form that looks at one trace at a time."""
     text = f"EXISTS (SELECT 1 FROM {rows.source} WHERE {rows.column} = t.id AND {rows.test.text})"
     return Sql(text, rows.test.parameters)
+
+
+def _are_few(listed: Sql) -> bool:
+    try:
+        with location.current().read() as db:
+            return scalar(db, f"SELECT count(*) FROM ({listed.text} LIMIT {FEW})", *listed.parameters) < FEW
+    except StoreError:  # a cluster's worker has no file to count in, and sends the condition to its caller
+        return True
 
 
 def _select(what: str, members: Sequence[Rows]) -> Sql:

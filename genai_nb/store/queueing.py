@@ -12,6 +12,7 @@ import multiprocessing
 import sqlite3
 import threading
 import time
+import weakref
 from collections.abc import Sequence
 from typing import Any, ClassVar, Protocol
 
@@ -49,12 +50,12 @@ class Write(Protocol):
 class Queue:
     """Writes stay on it until they are committed. `put` takes no lock, as a finalizer may call it at any point."""
 
-    def __init__(self, connection: Connection, *, forked: bool) -> None:
+    def __init__(self, connection: Connection, owner: object, *, forked: bool) -> None:
         self.failure: StoreError | None = None
-        self._connection, self._forked = connection, forked
+        self._connection, self._owner, self._forked = connection, weakref.ref(owner), forked
         self._entries: list[_Entry] = []
         self._bytes = self._written = self._dropped = 0
-        self._writer_due = self._sync_due = False
+        self._writer_due = self._sync_due = self._is_behind = False
 
     def put(self, write: Write) -> None:
         if self._is_full() and not self.failure:
@@ -93,11 +94,13 @@ class Queue:
         """Its parent expects the trace as soon as it has the answer, and a pool kills its workers without notice."""
         if multiprocessing.current_process().daemon:
             self.drain()
-        elif not self._writer_due and self._connection.lock.acquire(timeout=WORKER_PATIENCE):
+        elif self._is_behind or not self._connection.lock.acquire(timeout=WORKER_PATIENCE):
+            self._is_behind = True  # no more calls wait, until the thread has got through
+        else:
             try:
                 self._write_all(WORKER_PATIENCE)
             except Locked:
-                pass
+                self._is_behind = True
             except StoreError as error:
                 self._fail(error)
             finally:
@@ -107,7 +110,7 @@ class Queue:
         # A process that is exiting joins no new thread.
         if threading.main_thread().is_alive():
             # Not a daemon, so Python waits for it on the way out; it lasts only while there is something to write.
-            writer = threading.Thread(target=self._write_while_busy, name="genai_nb-writer", daemon=False)
+            writer = threading.Thread(None, self._write_while_busy, "genai_nb-writer", [self._owner()], daemon=False)
             try:
                 self._writer_due = True
                 start_detached(writer)
@@ -119,14 +122,19 @@ class Queue:
                 raise
         self._write_and_sync()
 
-    def _write_while_busy(self) -> None:
+    def _write_while_busy(self, _owner: object) -> None:
+        """It holds on to the store, or a new one for the same file would not know of what waits here."""
         while True:
             try:
                 time.sleep(RETRY_SECONDS if self.failure else BATCH_SECONDS)
                 self._write_and_sync()
             finally:
-                self._writer_due = False
+                self._writer_due = self._is_behind = False
             if not (self._entries or self._sync_due) or self.failure or self._writer_due:
+                return
+            if not threading.main_thread().is_alive():
+                # Callers write for themselves from here on, or a busy daemon thread would never let the process end.
+                self._write_and_sync()
                 return
             self._writer_due = True
 

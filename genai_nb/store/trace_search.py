@@ -26,6 +26,7 @@ _TEXTS = {
     "name": "t.name",
     "client_request_id": "t.client_request_id",
 }
+_OWN = ("trace", "attribute", "attributes")
 _FIELD_KINDS = {"tag": "tag", "tags": "tag"} | dict.fromkeys(
     ("metadata", "request_metadata", "trace_metadata"), "metadata"
 )
@@ -88,10 +89,13 @@ def ordering(order_by: Sequence[str]) -> Sql:
     terms, parameters = [], []
     for clause in order_by:
         key, direction = parse_order(clause)
-        if key[0] in _FIELD_KINDS and len(key) > 1:
+        group, name = key[0].lower(), ".".join(key[1:])
+        if (_FIELD_KINDS.get(group), name) == ("tag", keys.TRACE_NAME):
+            column = "t.name"
+        elif group in _FIELD_KINDS and name:
             column = "(SELECT value FROM trace_fields WHERE trace = t.id AND kind = ? AND key = ?)"
-            parameters += [_FIELD_KINDS[key[0]], ".".join(key[1:])]
-        elif not (column := (_NUMBERS | _TEXTS).get(key[-1], "")):
+            parameters += [_FIELD_KINDS[group], name]
+        elif not (column := (_NUMBERS | _TEXTS).get(name if group in _OWN else ".".join(key), "")):
             raise InvalidInput(f"Cannot order traces by {clause!r}. Use {', '.join(_NUMBERS | _TEXTS)} or a tag.")
         terms.append(f"{column} {direction} NULLS LAST")
         if column == "t.start_ms":  # traces of the same millisecond keep the order in which they came
@@ -101,7 +105,7 @@ def ordering(order_by: Sequence[str]) -> Sql:
 
 def _translate(comparison: Comparison) -> Sql:
     group, name = comparison.key[0].lower(), ".".join(comparison.key[1:])
-    if not name or group in ("trace", "attribute", "attributes"):
+    if not name or group in _OWN:
         return _on_trace(comparison, name or group)
     if group in _FIELD_KINDS:
         return _on_field(comparison, _FIELD_KINDS[group], name)

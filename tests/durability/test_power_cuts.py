@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import threading
 from pathlib import Path
 
 import pytest
@@ -71,3 +72,23 @@ def test_a_merge_is_synced_and_traces_wait_for_no_sync(synced, fresh_store, monk
         echo(i)
         fresh_store.flush()
     assert synced == []
+
+
+def test_a_sync_that_another_thread_has_only_begun_does_not_count(fresh_store, monkeypatch):
+    begun, go_on, done = threading.Event(), threading.Event(), []
+
+    def fsync(descriptor):
+        if not begun.is_set():
+            begun.set()
+            go_on.wait(60)
+        done.append(descriptor)
+
+    echo(1)
+    fresh_store.flush()
+    monkeypatch.setattr(os, "fsync", fsync)
+    threading.Thread(target=fresh_store.sync).start()
+    assert begun.wait(60)
+    fresh_store.sync()
+    count = len(done)
+    go_on.set()
+    assert count == 1

@@ -1,8 +1,10 @@
 """Several processes, threads and kernels on one file."""
 
+import gc
 import multiprocessing
 import os
 import shutil
+import threading
 import time
 from collections import Counter
 from pathlib import Path
@@ -13,7 +15,7 @@ import pytest
 
 import genai_nb as gn
 from genai_nb import store
-from genai_nb.store import claims
+from genai_nb.store import claims, opening, queueing
 from genai_nb.views.browser import ExperimentBrowser
 from tests import processes
 from tests.durability.support import FULL, ask, assert_sound, echo, posix, responses
@@ -181,6 +183,8 @@ def test_runs_that_are_left_running_do_not_use_up_the_open_files(fresh_store):
         ([("/", "ext4"), ("HOME", "nfs4")], "delete"),
         ([("/", "ext4"), ("HOME", "autofs"), ("HOME", "nfs")], "delete"),
         ([("/", "ext4"), ("HOME", "a-cluster-file-system")], "delete"),
+        ([("/", "ext4"), ("HOME", "exfat")], "delete"),
+        ([("/", "overlay"), ("HOME/store.db", "ext4")], "delete"),
         ([], "delete"),
     ],
 )
@@ -189,7 +193,7 @@ def test_only_a_local_disk_gets_a_write_ahead_log(tmp_path, monkeypatch, mounts,
     home = tmp_path / "home"
     home.mkdir()
     (tmp_path / ".genai_nb").symlink_to(home)
-    mount(monkeypatch, *((home if path == "HOME" else path, kind) for path, kind in mounts))
+    mount(monkeypatch, *((path.replace("HOME", str(home)), kind) for path, kind in mounts))
     with store.select(tmp_path).read() as db:
         assert db.execute("PRAGMA journal_mode").fetchone()[0] == mode
     assert store.current() is store.at(home / "store.db")
@@ -217,3 +221,97 @@ def test_a_kernel_that_has_copied_its_own_open_store_goes_on_sharing_it(fresh_st
     gn.register_prompt("qa", "Third")
     assert processes.run("import genai_nb as gn; print(gn.load_prompt('qa').template)") == "Third"
     assert_sound(fresh_store.path)
+
+
+def test_a_store_that_nothing_refers_to_still_shows_what_waits_for_it(monkeypatch):
+    due = threading.Event()
+    monkeypatch.setattr(queueing, "time", SimpleNamespace(sleep=lambda _: due.wait(60)))
+    gn.set_tracking_uri("first.db")
+    echo("waiting")
+    gn.set_tracking_uri("second.db")
+    echo("elsewhere")
+    gc.collect()
+    gn.set_tracking_uri("first.db")
+    found = responses()
+    due.set()
+    assert found == ["waiting"]
+
+
+def test_a_daemon_thread_that_never_stops_tracing_does_not_keep_the_process_alive():
+    program = """
+        import threading, time, genai_nb as gn
+        app = gn.trace(lambda x: x)
+
+        def serve():
+            while True:
+                app("busy")
+
+        gn.search_experiments()
+        threading.Thread(target=serve, daemon=True).start()
+        app("last")
+    """
+    process = processes.start(program)
+    try:
+        process.communicate(timeout=120)
+    finally:
+        process.kill()
+    assert process.returncode == 0
+    assert len(gn.search_traces(filter_string="trace.text LIKE '%last%'")) == 1
+
+
+@posix
+def test_a_forked_worker_writes_at_once_even_while_its_edits_wait_for_their_sync():
+    program = """
+        import os, genai_nb as gn
+        gn.search_experiments()
+        gn.store.database.SYNC_GAP = gn.store.queueing.BATCH_SECONDS = 1000
+        if os.fork():
+            os.wait()
+        else:
+            gn.register_prompt("qa", "First"); gn.register_prompt("qa", "Second")
+            gn.trace(lambda: "kept")()
+            os._exit(0)
+    """
+    processes.run(program)
+    assert responses() == ["kept"]
+
+
+@posix
+def test_threads_that_fork_at_the_same_time_leave_the_store_free():
+    program = """
+        import os, sys, threading, time, genai_nb as gn
+
+        def pause(frame, event, arg):
+            if event == "c_return" and arg.__name__ == "release":
+                time.sleep(0.02)  # as a busy machine does
+
+        def fork():
+            sys.setprofile(pause)
+            if not os.fork():
+                os._exit(0)
+
+        gn.search_experiments()
+        threads = [threading.Thread(target=fork) for _ in range(4)]
+        with gn.store.current().read():
+            [thread.start() for thread in threads]
+            time.sleep(0.2)
+        [thread.join(20) for thread in threads]
+        print(gn.store.current()._main.lock.acquire(timeout=5), flush=True)
+        os._exit(0)
+    """
+    assert processes.run(program) == "True"
+
+
+@posix
+def test_a_file_that_an_overlay_copies_up_as_it_is_opened_is_not_taken_for_replaced(fresh_store, monkeypatch):
+    echo("in the image")
+    fresh_store.close()
+    connect = opening.connect
+
+    def copy_up(path, **options):
+        Path(shutil.copy(path, "upper.db")).replace(path)
+        return connect(path, **options)
+
+    monkeypatch.setattr(opening, "connect", copy_up)
+    echo("in the container")
+    assert responses() == ["in the container", "in the image"]

@@ -6,7 +6,9 @@ import random
 import pytest
 
 import genai_nb as gn
-from genai_nb.store import membership, pages
+from genai_nb.exceptions import InvalidInput
+from genai_nb.genai.evaluation.cluster.stand_ins import RemoteStore
+from genai_nb.store import membership, pages, trace_search
 from genai_nb.views.trace_table import ExperimentTraces
 from tests.views.screen import Screen
 
@@ -101,3 +103,22 @@ def test_a_slow_count_is_cut_short_and_leaves_the_store_usable():
     everything = membership.Sql("1")
     assert pages.Listing("i", endless, everything, everything).count_within(gn.store.current(), 0) is None
     assert pages.of_traces([], None, False).count_within(gn.store.current(), 0) == 0
+
+
+def test_a_cluster_worker_can_build_a_filter_without_a_file():
+    made = record(30)
+    with gn.store.using(RemoteStore(None, {})):
+        condition = trace_search.matching("tags.t = 'a'")
+    found = trace_search.search(gn.store.current(), [condition], [], None, spans=False)
+    assert {trace.trace_id for trace in found} == {key for key, (tag, _, _) in made.items() if tag == "a"} != set()
+
+
+def test_an_order_means_what_its_key_means_in_a_filter():
+    for name in "bca":
+        gn.trace(lambda: None, name=name)()
+    for key in ("name", "trace.name", "attributes.name", "tags.`mlflow.traceName`"):
+        found = gn.search_traces(order_by=[f"{key} ASC"], return_type="list")
+        assert [trace.data.root.name for trace in found] == ["a", "b", "c"]
+    for key in ("span.name", "feedback.status"):
+        with pytest.raises(InvalidInput, match="Cannot order traces"):
+            gn.search_traces(order_by=[key])
