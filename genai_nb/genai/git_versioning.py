@@ -17,6 +17,7 @@ from genai_nb import store
 from genai_nb.entities import keys, masking
 from genai_nb.entities.encoding import clean_text, dumps, loads
 from genai_nb.store import model_search
+from genai_nb.store.opening import beside
 from genai_nb.tracking import models
 from genai_nb.tracking.experiments import active_experiment_id
 from genai_nb.tracking.models import ActiveModel
@@ -110,10 +111,12 @@ def _read(remote_name: str) -> GitInfo:
     # Jupyter's checkpoints and packaged apps are copies of other files.
     copies = (".ipynb_checkpoints/", f"{store.current().path.stem}-models/", "site-packages/")
     paths = sorted(path for path in {*changed, *new} if not any(folder in path for folder in copies))
-    sides = {path: _before_and_after(root, path) for path in paths}
+    # A store that is kept in git is no part of the app, and reading it would drop this process's locks on it.
+    own = [beside(store.current().path, suffix) for suffix in ("", "-wal", "-shm")]
+    sides = {path: _before_and_after(root, path) for path in paths if (root / path).resolve() not in own}
     diffs = {path: _diff(path, *texts) for path, texts in sides.items()}
     whole = "".join(diffs.values())
-    shown = "".join(_masked_diff(path, *sides[path]) for path in paths if diffs[path])
+    shown = "".join(_masked_diff(path, *sides[path]) for path in sides if diffs[path])
     if len(shown) > MAX_DIFF:
         shown = f"{shown[:MAX_DIFF]}\n… cut from {len(shown):,} characters\n"
     changes = hashlib.sha256(os.fsencode(whole)).hexdigest() if whole else None

@@ -85,3 +85,12 @@ def test_outside_a_repository_it_only_warns(caplog, monkeypatch, tmp_path):
     context = gn.genai.enable_git_model_versioning()
     assert (context.info, context.active_model, gn.get_active_model_id()) == (None, None, None)
     assert "not a git repository" in caplog.text
+
+
+def test_a_store_that_is_kept_in_git_is_no_change_to_the_app(repo):
+    gn.set_tracking_uri("runs.db")
+    gn.search_experiments()
+    git("add", ".")
+    git("commit", "-m", "with the store")
+    first = version()
+    assert version() == first and gn.get_logged_model(first).tags["mlflow.source.git.dirty"] == "false"
