@@ -1,12 +1,15 @@
-"""Times the first evaluate() and its view in a new kernel, imports included: python -m tests.benchmarks.cold"""
+"""Times a new kernel's first cell and its view, imports included: python -m tests.benchmarks.cold"""
 
+import argparse
 import statistics
 import tempfile
 import time
 
+import psutil
 from jupyter_client.manager import start_new_kernel
 
-CELL = """
+BROWSE = "import genai_nb as gn; gn.ui()"
+EVALUATE = """
 import genai_nb as gn
 
 @gn.scorer
@@ -18,15 +21,16 @@ gn.evaluate(rows, [correct], lambda n: n * n)
 """
 
 
-def first_cell(folder):
+def first_cell(cell, folder, cpu):
     manager, client = start_new_kernel(cwd=folder)
-    shown = []
+    kernel, shown = psutil.Process(manager.provisioner.pid), []
+    clock = (lambda: sum(kernel.cpu_times()[:2])) if cpu else time.perf_counter
     try:
-        started = time.perf_counter()
+        started = clock()
         reply = client.execute_interactive(
-            CELL, output_hook=lambda message: shown.extend(message["content"].get("data", ()))
+            cell, output_hook=lambda message: shown.extend(message["content"].get("data", ()))
         )
-        seconds = time.perf_counter() - started
+        seconds = clock() - started
     finally:
         client.stop_channels()
         manager.shutdown_kernel()
@@ -35,12 +39,14 @@ def first_cell(folder):
 
 
 if __name__ == "__main__":
-    times = []
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cpu", action="store_true", help="CPU time, for a machine that has other work")
+    cpu, times = parser.parse_args().cpu, []
     for _ in range(5):
         with tempfile.TemporaryDirectory() as project:
-            times.append((first_cell(project), first_cell(project)))
+            times.append([first_cell(cell, project, cpu) for cell in (EVALUATE, EVALUATE, BROWSE)])
     print(
-        "Medians of five: {:.2f} s with no store yet, {:.2f} s with one".format(
+        "Medians of five: evaluate() {:.2f} s with no store yet, {:.2f} s with one; gn.ui() {:.2f} s".format(
             *map(statistics.median, zip(*times, strict=True))
         )
     )

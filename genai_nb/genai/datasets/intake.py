@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from genai_nb.entities import AssessmentSource, Trace, keys
@@ -17,6 +17,7 @@ from genai_nb.exceptions import InvalidInput
 from genai_nb.genai.datasets import checks
 from genai_nb.genai.evaluation import data
 from genai_nb.genai.evaluation.values import is_blank
+from genai_nb.runtime import collector
 from genai_nb.store import Store
 from genai_nb.store.dataset_records import EMPTY, State
 
@@ -31,7 +32,8 @@ def states(records: Any, store: Store, declared: checks.Declared) -> list[State]
     else:
         source = _source("HUMAN", {"user_name": author()})
     reader = Reader(declared, source)
-    return data.convert(records, store, lambda _, record, trace: reader.state(record, trace))
+    with collector.relaxed(not isinstance(records, Iterator)):  # an iterator runs the user's code
+        return data.convert(records, store, lambda _, record, trace: reader.state(record, trace))
 
 
 class Reader:

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from genai_nb.entities.content import shorten
 from genai_nb.entities.encoding import dumps, loads
 from genai_nb.exceptions import InvalidInput, NotFound
+from genai_nb.runtime import collector
 
 FORMAT, VERSION = "genai_nb baseline", 1
 MAX_BYTES = 200_000_000
@@ -95,6 +96,7 @@ class Document(_Part):
         return self.model_dump_json(exclude_defaults=True, indent=1).encode() + b"\n"
 
 
+@collector.paused()
 def read(path: Path) -> Document:
     try:
         if path.stat().st_size > MAX_BYTES:

@@ -110,7 +110,9 @@ def blind_pairs(matchup: Matchup, dice: Dice) -> tuple[Draw, int]:
     differing = [row for row, alike in zip(rows, pairs.alike(matchup.baseline.store, rows), strict=True) if not alike]
     order = dice.order(len(differing))
     coins = secrets.token_bytes(len(order))
-    items = [Item(differing[index][0], differing[index][1], coin < 128) for index, coin in zip(order, coins, strict=True)]
+    items = [
+        Item(differing[index][0], differing[index][1], coin < 128) for index, coin in zip(order, coins, strict=True)
+    ]
     return Draw(items, len(differing), []), len(rows) - len(differing)
 
 
