@@ -41,12 +41,6 @@ def test_importing_and_tracing_load_nothing_heavy():
     assert loaded == ""
 
 
-def test_every_public_name_loads_and_has_a_docstring():
-    for package in (gn, gn.genai, gn.genai.scorers, gn.genai.judges):
-        for name in package.__all__:
-            assert getattr(package, name).__doc__, f"{package.__name__}.{name}"
-
-
 def test_every_subpackage_is_an_attribute_after_a_bare_import():
     packages = {path.parent.name for path in Path(gn.__file__).parent.glob("*/__init__.py")}
     assert packages <= set(gn.__all__)

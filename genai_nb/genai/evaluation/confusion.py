@@ -59,6 +59,7 @@ class Confusion(presenter.Displayable):
 
     @property
     def tally(self) -> labels.Tally:
+        """The counts behind `matrix` and `summary`, read again after any edit."""
         if (version := self.result.store.version()) != self._read[0]:
             self._read = (version, self._count())
         return self._read[1]
