@@ -80,6 +80,10 @@ def filters():
         "status = 'ERROR' AND tags.release = 'old' AND feedback.relevance < 0.5",
         "tags.region = 'r1' AND feedback.safe = 'no'",
         "status = 'ERROR' OR feedback.safe = 'no'",
+        # No index serves these, and nothing matches, so each reads the whole store.
+        "execution_time_ms > 9000",
+        "span.type = 'TOOL'",
+        "trace.text LIKE '%absent%'",
     ]
 
 
@@ -116,6 +120,7 @@ def main(traces=1_000_000, path=None):
         gn.set_tracking_uri(path)
         if not path.exists():
             fill(int(traces))
+        print(f"The file has {path.stat().st_size / 1e6:,.0f} MB")
         measure(str(path))
         store.current().close()
 
