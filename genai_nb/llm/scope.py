@@ -66,6 +66,7 @@ class Budget:
         self.spent = 0.0
         self._dearest: dict[str, float] = {}
         self._held: list[tuple[str, float]] = []
+        self._judges_waiting: list[tuple[str, float]] = []
         self._changed = threading.Condition()
 
     def charge(self, cost: float, payer: str = "app") -> None:
@@ -87,16 +88,15 @@ class Budget:
         claim = (payer, at_least)
         with self._changed:
             can_wait = wait and not waiting.blocks_a_loop()
-            while not self._fits(claim) or (can_wait and self._awaits_first_call(payer)):
-                if not (self._held and can_wait):
+            while not (fits := self._fits(claim)) or (can_wait and self._gives_way(payer)):
+                if not fits and not (self._held and can_wait):
                     raise BudgetSpent(
                         f"The next call could pass max_cost=${self.max_cost:g}, of which ${self.spent:.4g} is spent. "
                         "Resume with a higher max_cost to go on."
                     )
                 if stopped is not None and stopped.is_set():
                     raise Stopped
-                with waiting.excused(queued=True):
-                    self._changed.wait(POLL_SECONDS)
+                self._wait(claim)
             self._held.append(claim)
         try:
             yield
@@ -105,8 +105,22 @@ class Budget:
                 self._held.remove(claim)
                 self._changed.notify_all()
 
-    def _awaits_first_call(self, payer: str) -> bool:
-        """A payer's first call goes alone, as nothing tells yet what one costs."""
+    def _wait(self, claim: tuple[str, float]) -> None:
+        queue = [] if claim[0] == "app" else self._judges_waiting
+        queue.append(claim)
+        try:
+            with waiting.excused(queued=True):
+                self._changed.wait(POLL_SECONDS)
+        finally:
+            queue.remove(claim)
+
+    def _gives_way(self, payer: str) -> bool:
+        """A payer's first call goes alone, as nothing tells yet what one costs.
+
+        The app also waits behind judges, or the last of the money would buy answers that are never scored.
+        """
+        if payer == "app" and self._judges_waiting:
+            return True
         return payer not in self._dearest and any(payer == holder for holder, _ in self._held)
 
     def _fits(self, claim: tuple[str, float]) -> bool:

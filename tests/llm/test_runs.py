@@ -7,13 +7,15 @@ import time
 import types
 
 import openai
+import psutil
 import pytest
 import ratelimit
 
 import genai_nb as gn
 from genai_nb.exceptions import StopRun
 from genai_nb.genai.scorers import RelevanceToQuery, Safety
-from genai_nb.llm import controller, errors
+from genai_nb.llm import controller, errors, waiting
+from genai_nb.llm.scope import Budget
 from tests.provider import TEXT, Error
 
 RATE_LIMIT = Error(429, headers={"retry-after-ms": "10"})
@@ -36,14 +38,19 @@ def counts(result, name):
     return result.summary.loc[name, ["n", "errors", "app_errors"]].tolist()
 
 
+def stretched(seconds):
+    """A latency that grows with the machine's load, so that the provider and not the CPU limits the calls in flight."""
+    return lambda _: seconds * min(max(1, 2 * psutil.getloadavg()[0] / psutil.cpu_count() - 1), 10)
+
+
 @gn.scorer
 def answered(outputs):
     return bool(outputs)
 
 
+@pytest.mark.timeout(400)
 def test_eight_slots_and_a_tenth_of_calls_failing_lose_no_row_and_a_second_run_is_free(provider):
-    # With quicker replies a busy machine, not the provider, decides how many calls are there at once.
-    provider.slots, provider.latency, provider.error_share = 8, 0.04, 0.1
+    provider.slots, provider.latency, provider.error_share = 8, stretched(0.04), 0.1
     first = gn.evaluate(rows(2000, answered=True), [Safety()])
     assert counts(first, "safety") == [2000, 0, 0]
     assert provider.count(200) == 2000 and provider.count(500) > 100
@@ -71,7 +78,7 @@ def test_a_spell_of_rate_limits_costs_no_row_and_leaves_one_trace_for_each(provi
 
 @pytest.mark.parametrize("kind", ["sync", "async", "to_predict_fn"])
 def test_an_app_and_its_judges_share_the_providers_slots(provider, kind):
-    provider.slots, provider.latency = 5, 0.03
+    provider.slots, provider.latency = 5, stretched(0.03)
     app = {"sync": app_of(), "async": async_app(), "to_predict_fn": gn.genai.to_predict_fn("openai:/gpt-4.1-mini")}
     result = gn.evaluate(rows(200), [RelevanceToQuery()], app[kind])
     assert counts(result, "relevance_to_query") == [200, 0, 0]
@@ -89,7 +96,7 @@ def test_one_slot_is_enough_for_an_app_that_calls_a_judge(provider):
 
 
 def test_a_scorer_with_its_own_client_is_paced_and_retried(provider):
-    provider.slots, provider.latency = 3, 0.02
+    provider.slots, provider.latency = 3, stretched(0.02)
     ask = app_of(max_retries=0)
 
     @gn.scorer
@@ -220,6 +227,29 @@ def test_a_judge_called_on_the_loop_keeps_max_cost_without_waiting_for_the_app(p
     result = gn.evaluate(rows(40), [safe_on_the_loop], async_app(), max_cost=20)
     assert result.cost == pytest.approx(provider.count())
     assert 2 <= provider.count() <= 20
+
+
+def test_the_last_of_a_budget_goes_to_judging_the_answers_and_not_to_more_of_them():
+    budget, order = Budget(10), []
+    budget.charge(1)
+    budget.charge(5, "judge")
+
+    def call(payer):
+        waiting.this_thread.shift = shifts[payer]
+        with budget.reserve(payer):
+            order.append(payer)
+
+    budget.spent = 4.5
+    shifts = {payer: waiting.Shift(int) for payer in ("judge", "app")}
+    threads = {payer: threading.Thread(target=call, args=[payer]) for payer in shifts}
+    with budget.reserve():  # which leaves room for the app, but not for the judge
+        for payer, thread in threads.items():
+            thread.start()
+            while thread.is_alive() and not shifts[payer].queued:
+                time.sleep(0.01)
+    for thread in threads.values():
+        thread.join()
+    assert order == ["judge", "app"]
 
 
 def test_a_run_is_stored_while_another_thread_is_importing_multiprocessing(monkeypatch):
