@@ -12,6 +12,7 @@ from genai_nb.entities import Trace
 from genai_nb.entities.encoding import dumps, loads
 from genai_nb.entities.scores import Cell, Evaluation, ScorerInfo
 from genai_nb.exceptions import NotFound
+from genai_nb.runtime import collector
 from genai_nb.store import cells, runs, traces
 from genai_nb.store.database import Store
 from genai_nb.store.sql import IN_LIST, scalar
@@ -94,7 +95,9 @@ def save_scorers(store: Store, run: int, scorers: Iterable[ScorerInfo]) -> None:
 def release_spare_traces(store: Store, run: int, name: str) -> None:
     """After a resume, the app's calls that are no row's any more (crashed or cut short) leave the run, but are kept."""
     with store.write() as db:
-        spare = "run = ?1 AND name = ?2 AND NOT EXISTS (SELECT 1 FROM run_rows WHERE trace = traces.id AND run = ?1)"
+        # The inner query reads two indexes, where a test of each trace's name would read the whole run.
+        has_row = "EXISTS (SELECT 1 FROM run_rows WHERE trace = t.id AND run = ?1)"
+        spare = f"name = ?2 AND id IN (SELECT id FROM traces t WHERE run = ?1 AND NOT {has_row})"
         paid = db.execute(f"{_PAID_SPARES} UNION SELECT id FROM traces WHERE {spare} AND {_PAID}", (run, name))
         update_details(store, run, {"paid_spares": [key for (key,) in paid]})
         db.execute(f"UPDATE traces SET run = NULL WHERE {spare}", (run, name))
@@ -201,6 +204,7 @@ def app_usage(store: Store, run: int) -> dict[str, Any]:
     return {"calls": calls, "input_tokens": input_tokens, "output_tokens": output_tokens, "cost": known_cost}
 
 
+@collector.paused()
 def rows(store: Store, run: int, positions: Sequence[int] | None = None, *, spans: bool = True) -> list[StoredRow]:
     """The finished rows at these positions, or all of them, by position."""
     among, parameters = ("", [run]) if positions is None else (f"AND position {IN_LIST}", [run, dumps(positions)])

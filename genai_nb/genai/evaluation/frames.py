@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from genai_nb.entities.encoding import loads
 from genai_nb.entities.scores import APP_ERROR, ERROR, ScoreSummary
 from genai_nb.interop.columns import RECORD_ID
+from genai_nb.runtime import collector
 from genai_nb.store import evaluations
 from genai_nb.store.evaluations import StoredRow
 from genai_nb.tracing.frames import traces_frame
@@ -38,6 +39,7 @@ def usage_frame(spending: Mapping[str, Mapping[str, Any]]) -> pd.DataFrame:
     return pd.DataFrame(rows, index=list(spending), columns=list(_USAGE)).astype(_USAGE)
 
 
+@collector.paused()
 def rows_frame(run_id: str, names: Sequence[str], rows: Sequence[StoredRow]) -> pd.DataFrame:
     import pandas as pd
 
@@ -51,6 +53,7 @@ def rows_frame(run_id: str, names: Sequence[str], rows: Sequence[StoredRow]) -> 
     return pd.concat([traces.iloc[:, :1], pd.DataFrame(shown, index=traces.index), traces.iloc[:, 1:]], axis=1)
 
 
+@collector.paused()
 def exported_rows(run_id: str, names: Sequence[str], rows: Sequence[StoredRow]) -> list[dict[str, Any]]:
     """The rows in the shape of `data`, each followed by its scores. One on which the app failed has no outputs."""
     columns = _score_columns(run_id, names, rows)
