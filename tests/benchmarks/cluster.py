@@ -35,20 +35,28 @@ def timed(rows, **options):
     return result, time.perf_counter() - started, time.process_time() - cpu
 
 
+def idle_share():
+    cpu = time.process_time()
+    time.sleep(2)
+    return (time.process_time() - cpu) / 2
+
+
 def main(rows):
     timed(2)
     local, alone, cpu = timed(rows)
     print(f"{rows:,} rows here: {alone:.2f} s, {cpu:.2f} s of CPU")
-    with Client(n_workers=2, threads_per_worker=1, dashboard_address=None) as client:
+    with Client(n_workers=2, threads_per_worker=1, dashboard_address="127.0.0.1:0") as client:
         workers = [psutil.Process(pid) for pid in client.run(lambda: psutil.Process().pid).values()]
         for label in ("first run, with the workers' imports", "second run"):
+            idle = idle_share()
             before = [sum(worker.cpu_times()[:2]) for worker in workers]
             result, seconds, cpu = timed(rows, executor=client)
             used = [round(sum(one.cpu_times()[:2]) - then, 2) for one, then in zip(workers, before, strict=True)]
             assert result.summary.equals(local.summary)
             print(
                 f"on two workers, {label}: {seconds:.2f} s, {alone / seconds:.2f}x; "
-                f"CPU of the workers {used} s, of the caller and scheduler {cpu:.2f} s"
+                f"CPU of the workers {used} s, of the caller and scheduler {cpu:.2f} s, "
+                f"of which Dask uses {idle * seconds:.2f} s with nothing to do"
             )
 
 
