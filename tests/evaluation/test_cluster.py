@@ -104,6 +104,7 @@ def test_a_cluster_gives_the_rows_and_summary_of_a_local_run(client):
     assert (remote.metrics["predict_error_count"], remote.metrics["real/error_count"]) == (18, 2)
     assert remote.evaluation.scorers == local.evaluation.scorers
     assert remote.status == "FINISHED"
+    until(lambda: not client.cluster.scheduler.extensions["queues"].queues)
 
 
 def test_both_workers_score_and_a_rescore_runs_there_too(client):
@@ -290,6 +291,7 @@ def test_a_cluster_of_threads_works_and_one_without_workers_does_not_hang(monkey
     monkeypatch.setattr(dispatch, "NO_WORKER_SECONDS", 0.2)
     with distributed.Client(processes=False, n_workers=1, dashboard_address=HTTP, silence_logs=50) as threads:
         assert gn.evaluate(questions(20), [exact], lambda i: i, executor=threads).passed
+        until(lambda: not threads.cluster.scheduler.tasks)
         threads.retire_workers(list(threads.nthreads()), close_workers=True)
         with pytest.raises(StopRun, match="no worker"):
             gn.evaluate(questions(20), [exact], lambda i: i, executor=threads)

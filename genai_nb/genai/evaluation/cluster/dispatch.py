@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 ROLL_CALL_SECONDS = 0.5
 NO_WORKER_SECONDS = 60.0
+TIDYING_SECONDS = 2.0
 LOSSES_TO_BLAME = 3
 """A call is blamed for a death only if it was the worker's one call, and its row has seen this many."""
 DEATHS_IN_A_ROW = 12
@@ -52,11 +53,15 @@ class Dispatch:
                 self._listen()
         except Exception as error:
             self._engine.stop(error)
+        seats = list(self._seats.values())
         try:
             self._dismiss()
         finally:
             for seat in self._seats.values():
                 seat.close(lost=False)
+        give_up_at = time.monotonic() + TIDYING_SECONDS
+        for seat in seats:  # the user may close the client next, and its queues would stay in the scheduler
+            seat.line.join(give_up_at - time.monotonic())
 
     def _orders_left(self) -> int:
         wanted = max(1, sum(seat.room() for seat in self._seats.values())) - len(self._waiting)
