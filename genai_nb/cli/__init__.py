@@ -32,6 +32,8 @@ app.command()(prune)
 
 
 def main() -> None:
+    # A pipe on Windows is not UTF-8, and an encoding error would exit with the code of a regression.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except MlflowException as error:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -70,8 +69,6 @@ def compare(
 
 
 def _finish(report: GateReport, saved: Path | None) -> None:
-    # A pipe on Windows is not UTF-8, and an encoding error would exit with the code of a regression.
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     print(report)
     if saved:
         print(f"Saved the baseline {saved}" if report else f"{saved} was not written, as the run did not pass.")

@@ -122,8 +122,8 @@ def with_stated(derived: TraceInfo, arrivals: Iterable[Arrival]) -> TraceInfo:
     return derived
 
 
-def _outermost_first(span: Span) -> tuple[int, int, str]:
-    return span.start_time_ns, -(span.end_time_ns or 0), span.span_id
+def _outermost_first(span: Span) -> tuple[int, bool, int, str]:
+    return span.start_time_ns, span.parent_id is not None, -(span.end_time_ns or 0), span.span_id
 
 
 def _root(ordered: Sequence[Span]) -> Span | None:

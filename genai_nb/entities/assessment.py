@@ -50,7 +50,7 @@ class AssessmentSource:
     @classmethod
     def current_user(cls) -> AssessmentSource:
         """The person logged in to this machine."""
-        with contextlib.suppress(OSError, KeyError):  # a container's user may have no name
+        with contextlib.suppress(OSError, KeyError, ImportError):  # the user of a container or service may be nameless
             return cls("HUMAN", getpass.getuser())
         return cls("HUMAN")
 

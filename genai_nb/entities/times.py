@@ -25,7 +25,7 @@ def length(given: object, units: str = "smhdw") -> timedelta | None:
 
 def moment(given: object) -> datetime | None:
     """From a date, a time, or text such as "2026-03-01 14:00". It is local unless it names a zone."""
-    with contextlib.suppress(ValueError, OverflowError):
+    with contextlib.suppress(ValueError, OverflowError, OSError):  # Windows has no local time up to 1970
         if "-" in (text := str(given).strip()):  # a bare number is more likely a count than a date
             return datetime.fromisoformat(text).astimezone()
     return None

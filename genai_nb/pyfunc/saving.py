@@ -100,7 +100,7 @@ def save_model(path: PathLike, *, python_model: App, **contents: Unpack[Contents
     target = _vacant(path)
     with _draft(target.parent) as folder:
         _package(folder, target.name, python_model, contents).write(folder)
-        return folder.replace(target)
+        return _move(folder, target)
 
 
 def export_model(model_uri: str | LoggedModel, path: PathLike) -> Path:
@@ -109,7 +109,7 @@ def export_model(model_uri: str | LoggedModel, path: PathLike) -> Path:
     Manifest.read(source)
     with _draft(target.parent) as folder:
         shutil.copytree(source, folder, ignore=shutil.ignore_patterns("__pycache__"), dirs_exist_ok=True)
-        return folder.replace(target)
+        return _move(folder, target)
 
 
 @contextlib.contextmanager
@@ -120,6 +120,12 @@ def _draft(parent: Path) -> Iterator[Path]:
         folder = Path(scratch, "package")
         folder.mkdir()
         yield folder
+
+
+def _move(folder: Path, target: Path) -> Path:
+    if target.exists():
+        target.rmdir()  # Windows replaces no folder, even an empty one
+    return folder.rename(target)
 
 
 def _vacant(path: PathLike) -> Path:

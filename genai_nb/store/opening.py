@@ -41,7 +41,7 @@ def create(path: Path) -> None:
         return
     if path.parent.name == FOLDER:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        (path.parent / ".gitignore").write_text("*\n")
+        (path.parent / ".gitignore").write_bytes(b"*\n")
     else:
         path.parent.mkdir(parents=True, exist_ok=True)
     with contextlib.suppress(FileExistsError):

@@ -188,7 +188,7 @@ def _load_spans(db: sqlite3.Connection, traces: Mapping[int, Trace]) -> None:
     rows = db.execute(
         "SELECT trace, status, status_message, attributes, events, inputs, outputs,"
         f" span_id, parent_id, name, type, start_ns, end_ns FROM spans WHERE trace {IN_LIST}"
-        " ORDER BY trace, start_ns, id",
+        " ORDER BY trace, start_ns, parent_id NOT NULL, id",
         [dumps(list(traces))],
     )
     for key, code, message, attributes, events, inputs, outputs, span_id, parent_id, name, kind, start, end in rows:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pkgutil
+import sys
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -17,7 +18,8 @@ def display(subject: object) -> None:
     from IPython.core.getipython import get_ipython
 
     if get_ipython() is None:  # a script, where IPython would print the raw bundle
-        print(repr(subject))
+        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"  # a pipe on Windows takes few characters
+        print(repr(subject).encode(encoding, "backslashreplace").decode(encoding))
         return
     from genai_nb.views.widget import show
 

@@ -15,6 +15,7 @@ import traitlets
 from IPython.core.getipython import get_ipython
 from IPython.display import display, update_display
 
+from genai_nb.entities.ids import new_span_id
 from genai_nb.exceptions import MlflowException
 from genai_nb.views import assets, watching
 from genai_nb.views.base import View
@@ -61,7 +62,7 @@ class ViewWidget(anywidget.AnyWidget):
         self._html = ""
         self._in_sight = True
         self._first_read = watching.mark(self._host.store)
-        twin = f"{time.time_ns():x}"
+        twin = new_span_id()
         super().__init__(**self._state_of(self._host.frame(), twin), _twin=twin, layout=ipywidgets.Layout(width="100%"))
         self.on_msg(self._answer)
         self._unsubscribe = self._host.store.subscribe(self._mark_stale)

@@ -41,7 +41,7 @@ def test_the_verdict_comes_first_and_swap_reverses_it(nb):
     expect(view.locator(".long del")).to_have_text("briefly")
     view.get_by_role("button", name="Swap").click()
     expect(view.get_by_role("heading", level=2)).to_have_text("v1 is worse than v2 on correctness")
-    expect(score(view, "correctness")).to_contain_text("−27.1 to −8.9")
+    expect(score(view, "correctness")).to_contain_text("-27.1 to -8.9")
     expect(view.locator(".output-of")).to_have_text(["Baseline · v2", "Candidate · v1"])
 
 

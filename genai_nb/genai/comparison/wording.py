@@ -32,7 +32,7 @@ def signed(score: ScoreDelta, value: float | None) -> str:
     text = f"{size:,.{_decimals(score)}f}"
     if not float(text.replace(",", "")):  # a change that is there must not read as none
         text = _digits(size, 1)
-    return ("+" if value > 0 else "−") + text if value else "0"
+    return ("+" if value > 0 else "-") + text if value else "0"
 
 
 def change(score: ScoreDelta) -> str:

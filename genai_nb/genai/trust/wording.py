@@ -27,7 +27,7 @@ def share(value: float) -> str:
 
 
 def coefficient(value: float | None) -> str:
-    return "undefined" if value is None else f"{round(value, 2) + 0:.2f}".replace("-", "−")
+    return "undefined" if value is None else f"{round(value, 2) + 0:.2f}"
 
 
 def headline(name: str, found: Findings) -> str:
@@ -102,7 +102,7 @@ def value(estimate: Estimate, number: float) -> str:
     if not estimate.is_delta:
         return share(number) if estimate.kind == "pass_fail" else f"{float(f'{number:.3g}'):,g}"
     size = _size(estimate, abs(number))
-    return size if size == "0" else ("+" if number > 0 else "−") + size
+    return size if size == "0" else ("+" if number > 0 else "-") + size
 
 
 def interval(estimate: Estimate) -> str:
@@ -206,9 +206,7 @@ def alignment_evidence(found: Alignment) -> str:
     tested = f"{found.before.n:,} inputs that it did not learn from"
     if found.unchanged:
         return f"It agrees with people on {share(before)} of {tested}."
-    change, low, high = (
-        f"{round(100 * x, 1) + 0:+g}".replace("-", "−") for x in (after - before, found.low, found.high)
-    )
+    change, low, high = (f"{round(100 * x, 1) + 0:+g}" for x in (after - before, found.low, found.high))
     return (
         f"From {share(before)} to {share(after)} on {tested}: {change} points (95% interval {low} to {high}). "
         f"It fixed {found.fixed:,} and broke {found.broken:,}."

@@ -113,6 +113,8 @@ class SpanProcessor(_Base):
 def _innermost(*candidates: _Place | None) -> RecordedSpan | None:
     """Of the OpenTelemetry parent and genai_nb's current span, the one that began last, if its trace is still open."""
     spans = [s for s in candidates if isinstance(s, RecordedSpan) and not (s.recording.finished and s.end_time_ns)]
+    if len(spans) == 2 and spans[0].start_time_ns == spans[1].start_time_ns:  # Windows' clock ticks every 16 ms
+        return next(span for span in reversed(spans[0].recording.spans) if span is spans[0] or span is spans[1])
     return max(spans, key=lambda span: span.start_time_ns, default=None)
 
 
