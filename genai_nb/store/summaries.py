@@ -46,7 +46,7 @@ def summaries(store: Store, run: int) -> list[ScoreSummary]:
     found, changed = _read(store, run)
     if changed:
         with contextlib.suppress(StoreError):  # a read-only store can still be read
-            _save_metrics(store, run, found)
+            _save_metrics(store, run)
     return found
 
 
@@ -56,7 +56,8 @@ def metrics(store: Store, run: int) -> dict[str, float]:
 
 
 def save_metrics(store: Store, run: int) -> None:
-    _save_metrics(store, run, _read(store, run, keep=False)[0])
+    _read(store, run, keep=False)
+    _save_metrics(store, run)
 
 
 def catch_up(store: Store, run: int | None = None) -> None:
@@ -168,9 +169,12 @@ def _all_metrics(store: Store, run: int, found: list[ScoreSummary]) -> dict[str,
     return merged | ({"predict_error_count": crashed} if crashed else {})
 
 
-def _save_metrics(store: Store, run: int, found: list[ScoreSummary]) -> None:
-    rows = [(run, "derived", key, float(value)) for key, value in _all_metrics(store, run, found).items()]
+def _save_metrics(store: Store, run: int) -> None:
+    """From the stored summaries, as another thread or process may have stored newer ones than the caller has."""
     with store.write() as db:
+        sql = f"SELECT summary FROM run_scores s WHERE run = ? AND summary NOT NULL AND {SHOWN} {_ORDER}"
+        found = [ScoreSummary(**loads(text)) for (text,) in db.execute(sql, [run])]
+        rows = [(run, "derived", key, float(value)) for key, value in _all_metrics(store, run, found).items()]
         db.execute("DELETE FROM run_fields WHERE run = ? AND kind = 'derived'", [run])
         insert_many(db, "INSERT INTO run_fields", rows)
         db.execute(f"UPDATE run_scores AS s SET summarized = revision WHERE run = ? AND NOT {SHOWN}", [run])
