@@ -57,7 +57,7 @@ class TraceInfo:
 
     request_id = property(lambda self: self.trace_id, doc="MLflow's older name for `trace_id`.")
     timestamp_ms = property(lambda self: self.request_time, doc="MLflow's older name for `request_time`.")
-    execution_time_ms = property(lambda self: self.execution_duration, doc="MLflow's older name for `execution_duration`.")
+    execution_time_ms = property(lambda self: self.execution_duration, doc="The older name for `execution_duration`.")
     status = property(lambda self: self.state, doc="MLflow's older name for `state`.")
     request_metadata = property(lambda self: self.trace_metadata, doc="MLflow's older name for `trace_metadata`.")
 
