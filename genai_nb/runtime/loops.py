@@ -40,6 +40,8 @@ class Home:
         import asyncio
 
         loop = self._loop or _background_loop()
+        if loop.is_closed() and inspect.iscoroutine(awaitable):
+            awaitable.close()  # or Python would warn that it was never awaited
         _require_open(loop)
         future = asyncio.run_coroutine_threadsafe(_guarded(awaitable, timeout), loop)
         self._pending.add(future)

@@ -47,7 +47,10 @@ def model_app(model: PyFuncModel, token: str, max_bytes: int) -> Starlette:
     ]
     return Starlette(
         routes=routes,
-        middleware=[Middleware(RequireToken, token, _HEALTH), Middleware(SizeLimit, max_bytes)],
+        middleware=[
+            Middleware(RequireToken, token=token, open_paths=_HEALTH),
+            Middleware(SizeLimit, max_bytes=max_bytes),
+        ],
         exception_handlers={HTTPException: refuse},
     )
 

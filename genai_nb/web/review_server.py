@@ -60,7 +60,10 @@ def review_app(
     }
     return Starlette(
         routes=[Route("/frame", frame, methods=["POST"]), *(_file(path, *file) for path, file in files.items())],
-        middleware=[Middleware(SameOrigin, (host, socket.gethostname()), public_url), Middleware(SizeLimit, max_bytes)],
+        middleware=[
+            Middleware(SameOrigin, names=(host, socket.gethostname()), public_url=public_url),
+            Middleware(SizeLimit, max_bytes=max_bytes),
+        ],
         exception_handlers={HTTPException: refuse},
     )
 

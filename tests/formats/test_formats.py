@@ -35,9 +35,10 @@ def assert_holds(found, recorded, where="store"):
 
 
 def schema(path):
-    """Without comments and layout."""
+    """Without comments and layout, or the table that only some builds of SQLite add."""
     with connect(path) as db:
-        rows = db.execute("SELECT name, coalesce(sql, '') FROM sqlite_master").fetchall()
+        rows = db.execute("SELECT name, coalesce(sql, '') FROM sqlite_master WHERE name != 'sqlite_stat4'")
+        rows = rows.fetchall()
     return {name: re.sub(r"--.*|\s", "", sql) for name, sql in rows}
 
 

@@ -1,6 +1,7 @@
 """The background threads: when they end, and what they outlive."""
 
 import asyncio
+import contextlib
 import logging
 import threading
 
@@ -39,7 +40,8 @@ def test_monitoring_ends_with_its_store(threads_end, fresh_store, caplog):
     assert sum("Monitoring has ended" in text for text in told) == 1 and not fresh_store.path.exists()
 
 
-def test_an_async_scorer_outlives_the_loop_that_started_it():
+@pytest.mark.parametrize("closed", [True, False])
+def test_an_async_scorer_outlives_the_loop_that_started_it(closed):
     @gn.scorer
     async def later(outputs):
         return True
@@ -48,6 +50,9 @@ def test_an_async_scorer_outlives_the_loop_that_started_it():
         later.start(sampling_config=ALL)
         wait_until(lambda: progress("later").running)
 
-    asyncio.run(start())
-    ids = send("hello")
-    assert list(wait_until(lambda: scores("later"), 30)) == ids
+    with contextlib.closing(asyncio.new_event_loop()) as loop:
+        loop.run_until_complete(start())
+        if closed:
+            loop.close()
+        ids = send("hello")
+        assert list(wait_until(lambda: scores("later"), 30)) == ids

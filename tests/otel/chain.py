@@ -35,7 +35,10 @@ class Model(BaseChatModel):
     """Asks for the tool when an order is mentioned, and otherwise repeats what it was last told."""
 
     model_name: str = "gpt-4o-mini"
-    _llm_type = "scripted"
+
+    @property
+    def _llm_type(self):
+        return "scripted"
 
     def _generate(self, messages, stop=None, run_manager=None, **settings):
         reply = AIMessage(messages[0].content.partition(": ")[2])

@@ -119,4 +119,4 @@ def test_no_key_reaches_a_file_a_screen_a_log_or_a_webhook(toured):
 def test_it_connects_only_where_it_was_told_to(toured):
     assert toured.blocked == [["socket.connect", "127.0.0.1", toured.decoy]]  # the test's own, to show the hook works
     assert set(toured.allowed) == set(toured.named)
-    assert set(toured.programs) <= {"git", "uname"}  # `platform` asks for the processor
+    assert set(toured.programs) <= {"git", "uname", "ip"}  # `platform` and `uuid` ask about this machine

@@ -5,6 +5,7 @@ It needs the `provider` fixture's environment. A new feature gets a stop here, a
 
 import contextlib
 import json
+import time
 from pathlib import Path
 
 import openai
@@ -149,6 +150,7 @@ class Tour:
         def app(version):
             def answer(question, n, more):
                 gn.load_prompt(self.prompt.name, version).format(question=question)
+                time.sleep(0.002)  # for the chart of latencies
                 if n == version + 1:
                     raise RuntimeError(text("app error"))
                 return name(f"class {n // version % 2}")

@@ -65,9 +65,10 @@ class Service:
         return monitor.key in self._adopted or (self.also_run is not None and self.also_run(monitor))
 
     def home_of(self, monitor: Monitor) -> Home | None:
-        """The loop of whoever started the scorer here, unless it has closed since."""
+        """The loop of whoever started the scorer here, unless it has stopped since."""
         home, loop = self._adopted.get(monitor.key, (None, None))
-        return None if loop is not None and loop.is_closed() else home
+        # Under nest_asyncio, `asyncio.run` leaves its loop stopped but not closed.
+        return home if loop is None or loop.is_running() else None
 
     def has_lost_store(self) -> bool:
         """A store that was deleted or replaced never comes back, and reading one that is closed would make it anew."""
