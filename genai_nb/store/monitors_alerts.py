@@ -13,8 +13,9 @@ from genai_nb.entities.monitoring import Alert, AlertEvent, Monitor
 from genai_nb.entities.scores import Cell
 from genai_nb.exceptions import NotFound
 from genai_nb.stats.grades import Verdict, combine
-from genai_nb.store import monitors
+from genai_nb.store import cells, monitors
 from genai_nb.store.database import Store
+from genai_nb.store.monitors_results import TURN
 from genai_nb.store.sql import IN_LIST, insert_many, scalar
 
 CLAIM_MS = 60_000
@@ -138,9 +139,10 @@ def _window(db: sqlite3.Connection, monitor: Monitor, alert: Alert) -> list[Grou
         "SELECT r.state, (SELECT json_group_array(json_array("
         "  json(a.value), a.passed, iif(source_type = 'HUMAN', source_id, NULL))) FROM assessments a"
         "  WHERE a.trace = t.id AND a.name = ? AND a.kind = 'feedback' AND a.error IS NULL AND iif("
-        f"  source_type = 'HUMAN', status = 'valid', status IN ('valid', 'overridden') AND {monitors.MONITOR_OF} = ?)"
+        f"  source_type = 'HUMAN', {cells.HUMAN_LABEL},"
+        f"  status IN ('valid', 'overridden') AND {monitors.MONITOR_OF} = ?)"
         " ), count(*) FROM traces t CROSS JOIN monitor_results r ON r.trace = t.id AND r.monitor = ?"
-        " WHERE t.experiment = ? AND t.start_ms >= ? AND r.state != 'turn' GROUP BY 1, 2",
+        f" WHERE t.experiment = ? AND t.start_ms >= ? AND r.state != '{TURN}' GROUP BY 1, 2",
         (alert.score, monitor.name, monitor.key, int(monitor.experiment_id), now_ms() - alert.window_ms),
     )
     return [Group(state, _cell(found), size) for state, found, size in rows]

@@ -317,3 +317,10 @@ def test_a_dask_dataframe_is_read_by_partition():
     with dask.config.set(scheduler="sync"):
         assert gn.evaluate(dask.bag.from_sequence(answered(0, 1, 2), npartitions=2), [exact]).passed
     assert table(gn.evaluate(frame, [exact])) == table(gn.evaluate(answered(0, 1, 5, 3), [exact]))
+
+
+def test_a_scorer_on_a_worker_reads_an_earlier_run(client):
+    run_id = gn.evaluate([{"inputs": {"n": 1}, "outputs": "before"}], [gn.scorer(lambda: True, name="s")]).run_id
+    same = gn.scorer(lambda outputs: gn.load_result(run_id).traces[0].outputs == outputs, name="same")
+    result = gn.evaluate([{"inputs": {"n": 1}, "outputs": "before"}], [same], executor=client)
+    assert result.metrics == {"same/mean": 1}

@@ -103,6 +103,17 @@ def test_people_outrank_the_scorer():
     assert after(started)[1:] == [("recovered", 1, 1)]
 
 
+def test_a_label_on_an_inner_span_is_no_verdict_on_the_trace():
+    started = polite.start(sampling_config=ALL)
+    with gn.start_span("app") as root, gn.start_span("inner") as inner:
+        root.set_inputs({"text": "kind"})
+        root.set_outputs("kind")
+    person = AssessmentSource("HUMAN", "mei")
+    gn.log_feedback(trace_id=root.trace_id, span_id=inner.span_id, name="polite", value=False, source=person)
+    started.add_alert(below=0.9, min_count=1)
+    assert after(started) == [] and started.progress().scored == 1
+
+
 def test_an_alert_that_cannot_be_measured_says_so():
     started = gn.scorer(lambda outputs: 7, name="seven").start(sampling_config=ALL)
     started.add_alert(below=0.9, min_count=1, metric="pass_rate")

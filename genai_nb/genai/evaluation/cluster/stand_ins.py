@@ -105,7 +105,8 @@ def _forward_functions() -> None:
     """So that prompts, feedback, tags and metrics work inside an app. With any other store they are as they were."""
     for module in (importlib.import_module(f"genai_nb.store.{name}") for name in _FORWARDED.split()):
         for name, function in inspect.getmembers(module, inspect.isfunction):
-            takes_store = function.__module__ == module.__name__ and function.__code__.co_varnames[:1] == ("store",)
+            first = inspect.unwrap(function).__code__.co_varnames[:1]
+            takes_store = function.__module__ == module.__name__ and first == ("store",)
             if takes_store and not name.startswith("_") and not inspect.isgeneratorfunction(function):
                 setattr(module, name, _forwarding(function))
 
