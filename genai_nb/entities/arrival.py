@@ -11,7 +11,7 @@ from typing import Any
 
 from genai_nb.entities import keys, usage
 from genai_nb.entities.content import request_preview, response_preview
-from genai_nb.entities.encoding import dumps
+from genai_nb.entities.encoding import dumps, text_or_json
 from genai_nb.entities.span import Span, SpanStatusCode, SpanType, span_fields
 from genai_nb.entities.trace import Trace, TraceData, TraceInfo, TraceState
 
@@ -25,7 +25,6 @@ METADATA = "genai_nb.traceMetadata"
 SENT_PARENT = "genai_nb.sentParent"  # where the stored parent is another, so that the trace has one root
 BORROWED = "genai_nb.borrowedValues"  # on a root whose inputs and outputs are those of spans below it
 
-TOTALS = (keys.TRACE_USAGE, keys.TRACE_COST)
 FIELDS = ((SESSION, keys.SESSION), (USER, keys.USER))
 _ASIDES = (
     SpanType.EMBEDDING,
@@ -94,7 +93,7 @@ def assemble(spans: Sequence[Span], experiment_id: str) -> Trace:
     info.tags[keys.TRACE_NAME] = first.name
     if root is None or RESOURCE in root.own_attributes:  # a trace that genai_nb recorded has a record of its own
         _gather_fields(info, [first, *ordered])
-    for key, total in zip(TOTALS, usage.totals(ordered), strict=True):
+    for key, total in zip(keys.TRACE_TOTALS, usage.totals(ordered), strict=True):
         if total:
             info.trace_metadata[key] = dumps(total)
     return Trace(info, TraceData(list(spans)))
@@ -110,7 +109,7 @@ def with_stated(derived: TraceInfo, arrivals: Iterable[Arrival]) -> TraceInfo:
     """`derived`, overruled by the trace's own record if that is among `arrivals`."""
     for arrival in arrivals:
         if stated := arrival.stated:
-            totals = {key: value for key, value in derived.trace_metadata.items() if key in TOTALS}
+            totals = {key: value for key, value in derived.trace_metadata.items() if key in keys.TRACE_TOTALS}
             return replace(
                 stated,
                 trace_id=derived.trace_id,
@@ -179,7 +178,7 @@ def _describe_by_root(info: TraceInfo, root: Span) -> None:
     if isinstance(resource := root.own_attributes.get(RESOURCE), dict):
         for key, value in resource.items():
             if not key.startswith(_MACHINE):
-                info.trace_metadata[key] = _as_text(value)
+                info.trace_metadata[key] = text_or_json(value)
 
 
 def _gather_fields(info: TraceInfo, spans: Sequence[Span]) -> None:
@@ -190,12 +189,10 @@ def _gather_fields(info: TraceInfo, spans: Sequence[Span]) -> None:
             continue
         for attribute, key in FIELDS:
             if attributes.get(attribute) is not None:
-                info.trace_metadata[key] = _as_text(attributes[attribute])
+                info.trace_metadata[key] = text_or_json(attributes[attribute])
         if isinstance(metadata := attributes.get(METADATA), dict):
-            info.trace_metadata.update({key: _as_text(value) for key, value in metadata.items() if key not in TOTALS})
+            info.trace_metadata.update(
+                {key: text_or_json(value) for key, value in metadata.items() if key not in keys.TRACE_TOTALS}
+            )
         if isinstance(tags := attributes.get(TAGS), dict):
-            info.tags.update({key: _as_text(value) for key, value in tags.items()})
-
-
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else dumps(value)
+            info.tags.update({key: text_or_json(value) for key, value in tags.items()})

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
-from genai_nb.entities.encoding import dumps, loads
+from genai_nb.entities.encoding import dumps, loads, text_or_json
 
 PREVIEW_LENGTH = 160
 _REQUEST_FIELDS = ("messages", "question", "query", "input", "prompt", "request", "text", "message")
@@ -41,13 +41,13 @@ def message_text(content: Any) -> str:
     """The text of a chat message's `content`, which is a string or a list of parts."""
     if isinstance(content, list):
         return "\n".join(_part_text(part) for part in content)
-    return "" if content is None else _as_text(content)
+    return "" if content is None else text_or_json(content)
 
 
 def _part_text(part: Any) -> str:
     if isinstance(part, dict):
         return part["text"] if isinstance(part.get("text"), str) else f"[{part.get('type', 'part')}]"
-    return _as_text(part)
+    return text_or_json(part)
 
 
 def _main_text(value: Any, fields: tuple[str, ...], role: str, whole: Callable[[Any], str] = dumps) -> str:
@@ -75,12 +75,8 @@ def _in_brief(value: Any) -> str:
     """Several fields on one line, without JSON's punctuation."""
     if not (isinstance(value, dict) and value):
         return dumps(value)
-    return " · ".join(f"{key}: {_as_text(item)[:PREVIEW_LENGTH]}" for key, item in islice(value.items(), 40))
+    return " · ".join(f"{key}: {text_or_json(item)[:PREVIEW_LENGTH]}" for key, item in islice(value.items(), 40))
 
 
 def _holds_dicts(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(item, dict) for item in value)
-
-
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else dumps(value)

@@ -57,6 +57,10 @@ def dumps(value: object) -> str:
     return encode(value).decode()
 
 
+def text_or_json(value: object) -> str:
+    return value if isinstance(value, str) else dumps(value)
+
+
 def snapshot(value: object) -> str:
     """`value` as it is now, as JSON text with credentials masked. A value over the limit becomes a note."""
     if value is None or type(value) is bool or type(value) is float:

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import os
 import random
+import re
 import time
 from datetime import UTC, datetime
+
+TRACE_ID = re.compile(r"(?:tr-)?([0-9a-f]{32})")
 
 # A generator of our own: an app that seeds `random` must neither repeat our ids nor have its sequence disturbed.
 _random = random.Random()

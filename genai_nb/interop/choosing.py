@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from genai_nb import store as stores
 from genai_nb.entities import Experiment, Run, Trace
+from genai_nb.entities.ids import TRACE_ID
 from genai_nb.exceptions import InvalidInput, NotFound
 from genai_nb.store import Store, exporting, named_runs, runs, trace_search, traces
 from genai_nb.tracking.experiments import active_experiment_id, get_experiment_by_name, search_experiments
 
-_TRACE_ID = re.compile(r"(tr-)?[0-9a-f]{32}")
 _FORMS = "Give traces or their ids, the DataFrame from search_traces(), a result, a run or an experiment's name."
 
 
@@ -54,7 +53,7 @@ def _meant(store: Store, text: str) -> Experiment | Run | str:
         return experiment
     if run_ids := named_runs.evaluations(store, text, active_experiment_id()):
         return runs.get(store, run_ids[0])
-    if not _TRACE_ID.fullmatch(text):
+    if not TRACE_ID.fullmatch(text):
         experiment_id(text)  # raises, with the names that there are
     return text
 

@@ -14,13 +14,12 @@ from typing import Any
 
 from genai_nb.entities import Assessment, AssessmentSource, Span, Trace, TraceData, TraceInfo, keys, link, usage
 from genai_nb.entities.encoding import clean_name, clean_strings, clean_text, dumps, encode, loads
-from genai_nb.entities.ids import to_iso
+from genai_nb.entities.ids import TRACE_ID, to_iso
 from genai_nb.exceptions import InvalidInput
 from genai_nb.interop.otlp import wire
 
 ATTACHMENT = "mlflow-attachment://"
 
-_TRACE_ID = re.compile(r"(tr-)?[0-9a-f]{32}")
 _LOCATED_ID = re.compile(r"trace:/[^/]+/(?:tr-)?(.*)")
 _HEX_SPAN_ID = re.compile(r"(?:0x)?([0-9a-fA-F]{16})")
 _MAX_NANOSECONDS = 2**63 - 1
@@ -61,7 +60,7 @@ def read_trace(data: Mapping[str, Any], experiment_id: str, reading: Reading) ->
         raise InvalidInput(f"the trace has no field {error}.") from None
     except InvalidInput:
         raise
-    except (TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
+    except wire.MALFORMED as error:
         raise InvalidInput(f"the trace is not in MLflow's form ({error}).") from None
     _check_tree(spans)
     _check_totals(info, spans)
@@ -104,7 +103,7 @@ def _without_location(given: str) -> str:
 
 def _trace_id(given: str) -> str:
     trace_id = _without_location(given)
-    if not _TRACE_ID.fullmatch(trace_id):
+    if not TRACE_ID.fullmatch(trace_id):
         raise InvalidInput(f"{given!r:.80} is not a trace id, which is tr- and 32 hexadecimal digits.")
     return trace_id
 
@@ -240,7 +239,7 @@ def _check_tree(spans: list[Span]) -> None:
 
 def _check_totals(info: TraceInfo, spans: list[Span]) -> None:
     """Tokens and cost are summed in SQL, so any that are not numbers give way to those of the spans."""
-    for index, key in enumerate((keys.TRACE_USAGE, keys.TRACE_COST)):
+    for index, key in enumerate(keys.TRACE_TOTALS):
         if key in info.trace_metadata and not _holds_numbers(info.trace_metadata[key]):
             del info.trace_metadata[key]
             if total := usage.totals(spans)[index]:

@@ -64,7 +64,7 @@ class ModelCall:
         attributes = {key: value for key, value in request.items() if key not in _NOT_SETTINGS}
         attributes |= {keys.SPAN_MODEL: self._model, "mlflow.message.format": "openai"}
         if tools := request.get("tools"):
-            attributes["mlflow.chat.tools"] = tools
+            attributes[keys.SPAN_TOOLS] = tools
         self._span.set_attributes(attributes)
         prices.load_table_soon()
 

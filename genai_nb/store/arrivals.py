@@ -10,7 +10,6 @@ from typing import ClassVar
 from genai_nb.entities import Trace, TraceInfo, TraceState, keys
 from genai_nb.entities.arrival import (
     REMOTE_PARENT,
-    TOTALS,
     Arrival,
     as_sent,
     assemble,
@@ -159,7 +158,7 @@ def _grown(old: Trace, fresh: list[Arrival]) -> Trace:
 
 def _outdated(stored: TraceInfo) -> TraceInfo:
     """A record that is behind its spans takes every value anew, and loses only totals that no longer hold."""
-    totals = {key: value for key, value in stored.trace_metadata.items() if key in TOTALS}
+    totals = {key: value for key, value in stored.trace_metadata.items() if key in keys.TRACE_TOTALS}
     return replace(stored, tags={}, trace_metadata=totals, client_request_id=None)
 
 
@@ -189,7 +188,7 @@ def _changes(was: TraceInfo, info: TraceInfo) -> TraceInfo:
     metadata = {
         key: value
         for key, value in info.trace_metadata.items()
-        if key in TOTALS or was.trace_metadata.get(key) != value
+        if key in keys.TRACE_TOTALS or was.trace_metadata.get(key) != value
     }
     tags = {key: value for key, value in info.tags.items() if key == keys.TRACE_NAME or was.tags.get(key) != value}
     return replace(info, tags=tags, trace_metadata=metadata)

@@ -6,12 +6,12 @@ import contextlib
 import contextvars
 import sqlite3
 import threading
-import time
 import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+from genai_nb.entities.ids import now_ms
 from genai_nb.runtime.threads import carried
 from genai_nb.store.database import Store
 from genai_nb.store.location import current
@@ -59,7 +59,7 @@ def get(key: str) -> str | None:
 
 
 def put(key: str, reply: str) -> None:
-    entry = _queued()[key] = _Entry(key, reply, time.time_ns() // 1_000_000, lasting=not monitoring.get())
+    entry = _queued()[key] = _Entry(key, reply, now_ms(), lasting=not monitoring.get())
     current().enqueue(entry)
 
 

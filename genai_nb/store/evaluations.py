@@ -13,7 +13,7 @@ from genai_nb.entities.encoding import dumps, loads
 from genai_nb.entities.scores import Cell, Evaluation, ScorerInfo
 from genai_nb.exceptions import NotFound
 from genai_nb.runtime import collector
-from genai_nb.store import cells, runs, traces
+from genai_nb.store import cells, named_runs, runs, traces
 from genai_nb.store.database import Store
 from genai_nb.store.sql import IN_LIST, scalar
 from genai_nb.store.summaries import CRASHED_ROWS, SHOWN
@@ -116,13 +116,14 @@ def find(store: Store, run_id: str) -> Evaluation | None:
 
 def resolve(store: Store, run_id_or_name: str, experiment_id: str) -> str:
     """The id of the evaluation with this id or name: the newest of that name, in this experiment if it has one."""
+    if found := named_runs.evaluations(store, run_id_or_name, experiment_id):
+        return found[0]
     with store.read() as db:
-        evaluations = "FROM runs JOIN evaluations ON evaluations.run = runs.id"
-        order = "ORDER BY experiment = ?1 DESC, runs.id DESC"
-        sql = f"SELECT run_id {evaluations} WHERE run_id = ?2 OR (name = ?2 AND NOT deleted) {order}"
-        if run_id := scalar(db, sql, int(experiment_id), run_id_or_name):
-            return run_id
-        recent = db.execute(f"SELECT name {evaluations} WHERE NOT deleted {order} LIMIT 8", [int(experiment_id)])
+        recent = db.execute(
+            "SELECT name FROM runs JOIN evaluations ON evaluations.run = runs.id WHERE NOT deleted"
+            " ORDER BY experiment = ? DESC, runs.id DESC LIMIT 8",
+            [int(experiment_id)],
+        )
         names = ", ".join(repr(name) for (name,) in recent)
     known = f"The latest are {names}." if names else "It has no evaluations yet."
     raise NotFound(f"No evaluation in {store.path} has the id or name {run_id_or_name!r}. {known}")

@@ -10,7 +10,7 @@ from genai_nb.entities import Experiment, Run, keys
 from genai_nb.entities.encoding import dumps, loads
 from genai_nb.entities.model import LoggedModel
 from genai_nb.store import importing_ledger as ledger
-from genai_nb.store import runs
+from genai_nb.store import metric_history, runs
 from genai_nb.store.database import Store
 from genai_nb.store.sql import IN_LIST, insert_many, scalar
 
@@ -64,11 +64,7 @@ def add_metrics(store: Store, run_id: str, points: Sequence[Point], derived: Ite
         new = [point for point in points if point not in stored]
         insert_many(db, "INSERT INTO metric_history", [(run, *point) for point in new])
         for key in {point.key for point in new}.difference(derived):
-            db.execute(
-                "INSERT OR REPLACE INTO run_fields SELECT run, 'metric', key, value FROM metric_history"
-                " WHERE run = ? AND key = ? ORDER BY step DESC, time_ms DESC LIMIT 1",
-                (run, key),
-            )
+            metric_history.show_latest(db, run, key)
 
 
 def link_traces(store: Store, run_id: str, trace_ids: Sequence[str]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sqlite3
 from collections.abc import Mapping
 
 from genai_nb.entities import Metric
@@ -11,16 +12,20 @@ from genai_nb.store.database import Store
 
 
 def log(store: Store, run_id: str, metrics: Mapping[str, float], step: int, time_ms: int) -> None:
-    """The run shows the latest value at the highest step."""
     with store.write() as db:
         run = runs.require_key(db, run_id)
         for key, value in metrics.items():
             db.execute("INSERT INTO metric_history VALUES (?, ?, ?, ?, ?)", (run, key, step, value, time_ms))
-            db.execute(
-                "INSERT OR REPLACE INTO run_fields SELECT run, 'metric', key, value FROM metric_history"
-                " WHERE run = ? AND key = ? ORDER BY step DESC, time_ms DESC, rowid DESC LIMIT 1",
-                (run, key),
-            )
+            show_latest(db, run, key)
+
+
+def show_latest(db: sqlite3.Connection, run: int, key: str) -> None:
+    """A run shows the latest value at the highest step."""
+    db.execute(
+        "INSERT OR REPLACE INTO run_fields SELECT run, 'metric', key, value FROM metric_history"
+        " WHERE run = ? AND key = ? ORDER BY step DESC, time_ms DESC, rowid DESC LIMIT 1",
+        (run, key),
+    )
 
 
 def read(store: Store, run_id: str, key: str) -> list[Metric]:

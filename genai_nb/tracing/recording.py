@@ -96,7 +96,7 @@ class Recording:
         if span.token_usage or span.model_name:  # if this call has no price, the cost so far is no longer the whole
             self.info.trace_metadata.pop(keys.TRACE_COST, None)
         self._add_up_usage()
-        totals = {key: self.info.trace_metadata[key] for key in _TOTALS if key in self.info.trace_metadata}
+        totals = {key: self.info.trace_metadata[key] for key in keys.TRACE_TOTALS if key in self.info.trace_metadata}
         self.store.enqueue(TraceWrite(replace(self.info, tags={}, trace_metadata=totals), [self.spans[0], span]))
         for sink in sinks:
             sink(self.info, [span])
@@ -110,7 +110,6 @@ class Recording:
 
 
 _SCALARS = attrgetter(*(field.name for field in fields(TraceInfo)[:-3]))
-_TOTALS = (keys.TRACE_USAGE, keys.TRACE_COST)
 
 
 class RecordedSpan(LiveSpan):

@@ -42,7 +42,7 @@ def set_experiment(experiment_name: str | None = None, experiment_id: str | None
     if (experiment_name is None) == (experiment_id is None):
         raise InvalidInput("Give set_experiment either a name or an experiment_id.")
     if experiment_name is not None:
-        experiment = _find_or_create(store.current(), experiment_name)
+        experiment = find_or_create(store.current(), experiment_name)
     else:
         experiment = get_experiment(str(experiment_id))
     store.current().memo["experiment"] = experiment.experiment_id
@@ -54,7 +54,7 @@ def create_experiment(name: str, artifact_location: str | None = None, tags: Map
     if not experiments.create(store.current(), _checked(name), clean_strings(tags or {}), artifact_location):
         message = f"The experiment {name!r} already exists. set_experiment({name!r}) opens it."
         raise MlflowException(message, "RESOURCE_ALREADY_EXISTS")
-    return _find_or_create(store.current(), name).experiment_id
+    return find_or_create(store.current(), name).experiment_id
 
 
 def get_experiment(experiment_id: str) -> Experiment:
@@ -80,7 +80,7 @@ def active_experiment_id(of: Store | None = None) -> str:
     of = of or store.current()
     if "experiment" not in of.memo:
         if name := os.environ.get("MLFLOW_EXPERIMENT_NAME"):
-            of.memo["experiment"] = _find_or_create(of, name).experiment_id
+            of.memo["experiment"] = find_or_create(of, name).experiment_id
         elif experiment_id := os.environ.get("MLFLOW_EXPERIMENT_ID"):
             with store.using(of):
                 of.memo["experiment"] = get_experiment(experiment_id).experiment_id
@@ -95,7 +95,7 @@ def experiments_to_search(experiment_ids: Iterable[str | int] | str | None) -> l
     return [get_experiment(str(key)).experiment_id for key in given] or [active_experiment_id()]
 
 
-def _find_or_create(of: Store, name: str) -> Experiment:
+def find_or_create(of: Store, name: str) -> Experiment:
     if not (found := experiments.find(of, _checked(name))):
         experiments.create(of, _checked(name), {})
         found = experiments.find(of, _checked(name))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-import re
 import zlib
 from typing import Annotated, Any
 
@@ -14,11 +13,13 @@ import pydantic
 from genai_nb.entities import AssessmentSource, Feedback
 from genai_nb.entities.arrival import Arrival
 from genai_nb.entities.encoding import clean_text, dumps, loads
+from genai_nb.entities.ids import TRACE_ID
 from genai_nb.exceptions import InvalidInput
 from genai_nb.interop.otlp import forwarding, incoming, json_form, protobuf_form
 from genai_nb.interop.otlp.wire import Decoded
 from genai_nb.runtime import collector
 from genai_nb.store import Store, arrivals, arrivals_feedback, assessment_rows, experiments
+from genai_nb.tracking.experiments import find_or_create
 
 CALLER_PATIENCE_MS = 30_000
 EXPERIMENT_ATTRIBUTE = "genai_nb.experiment"
@@ -68,9 +69,7 @@ def experiment_named(store: Store, name: str) -> str:
     """The id of the experiment, which is created on first use."""
     if not name.strip() or len(name) > MAX_EXPERIMENT_NAME:
         raise InvalidInput(f"An experiment's name needs between 1 and {MAX_EXPERIMENT_NAME} characters.")
-    if not experiments.find(store, name):
-        experiments.create(store, name, {})
-    return experiments.find(store, name)[0].experiment_id
+    return find_or_create(store, name).experiment_id
 
 
 def experiment_with_id(store: Store, experiment_id: str) -> str:
@@ -102,7 +101,7 @@ def store_feedback(store: Store, body: bytes) -> dict[str, str]:
             f"{where}{first['msg']}. Feedback is a JSON object with `trace_id` and `value` (true or false, a number or"
             " a string), and may have `name`, `rationale`, `user`, `metadata` and `id`."
         ) from None
-    if not (match := re.fullmatch(r"(?:tr-)?([0-9a-f]{32})", posted.trace_id.lower())):
+    if not (match := TRACE_ID.fullmatch(posted.trace_id.lower())):
         raise InvalidInput("`trace_id` must be 32 hexadecimal digits, with or without 'tr-' before them.")
     source = AssessmentSource("HUMAN", clean_text(posted.user))
     feedback = Feedback(clean_text(posted.name), posted.value, None, source, None, posted.metadata)

@@ -12,6 +12,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 import genai_nb as gn
 from genai_nb import store
+from genai_nb.entities import Trace
+from genai_nb.entities.arrival import assemble, by_trace, with_stated
 from genai_nb.interop import otlp
 from genai_nb.store import arrivals
 
@@ -93,3 +95,12 @@ def post(url, body, token, content_type=JSON, headers=None, **options):
         connection.close()
     is_json = response.headers["Content-Type"] == JSON
     return SimpleNamespace(status=response.status, headers=response.headers, body=json.loads(data) if is_json else data)
+
+
+def to_traces(arrivals):
+    """The traces that these spans add up to, without storing them."""
+    traces = []
+    for spans in by_trace(arrivals).values():
+        trace = assemble(sorted((item.span for item in spans.values()), key=lambda s: s.start_time_ns), "0")
+        traces.append(Trace(with_stated(trace.info, spans.values()), trace.data))
+    return traces

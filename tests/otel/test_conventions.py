@@ -14,7 +14,7 @@ from genai_nb.interop.otlp.costs import Pricer
 from genai_nb.llm import prices
 from genai_nb.store import arrivals
 from tests import processes
-from tests.otel.senders import KEY, as_protobuf, document, receive, span
+from tests.otel.senders import KEY, as_protobuf, document, receive, span, to_traces
 
 CALL = {"id": "c1", "type": "function", "function": {"name": "weather", "arguments": '{"city":"北京"}'}}
 ASKED = [
@@ -293,7 +293,7 @@ def test_the_users_own_masking_applies():
 
 
 def test_the_example_of_the_protocol_keeps_its_ids_as_written(shared):
-    (trace,) = otlp.to_traces(otlp.read_json(json.loads((shared / "data/otlp_trace.json").read_text())))
+    (trace,) = to_traces(otlp.read_json(json.loads((shared / "data/otlp_trace.json").read_text())))
     assert (trace.trace_id, trace.data.root.span_id) == ("tr-5b8efff798038103d269b633813fc60c", "eee19b7ec3c1b174")
     assert (trace.info.state, trace.info.execution_duration) == ("OK", 1000)
 

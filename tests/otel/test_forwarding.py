@@ -14,7 +14,7 @@ from genai_nb.interop import otlp
 from genai_nb.interop.otlp import forwarding
 from genai_nb.tracing import recording
 from tests import processes
-from tests.otel.senders import JSON, KEY, document, span
+from tests.otel.senders import JSON, KEY, document, span, to_traces
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -61,7 +61,7 @@ def test_traces_arrive_whole_and_masked(backend, protocol):
         app(f"你好 {KEY}")
     sent = gn.get_trace(gn.get_last_active_trace_id())
     app("after the block")
-    (trace,) = otlp.to_traces(backend.spans)
+    (trace,) = to_traces(backend.spans)
     assert trace.data.spans == sent.data.spans and trace.info.tags == sent.info.tags
     ((path, headers, body),) = backend.requests
     assert (path, headers["x-api-key"], KEY.encode() in body) == ("/v1/traces", "k", False)

@@ -14,7 +14,7 @@ from genai_nb.exceptions import InvalidInput
 from genai_nb.interop import otlp
 from genai_nb.interop.otlp import outgoing, protobuf_form
 from genai_nb.store import arrivals
-from tests.otel.senders import REMOTE, as_protobuf, document, receive, span
+from tests.otel.senders import REMOTE, as_protobuf, document, receive, span, to_traces
 from tests.otel.test_conventions import CHATS
 
 ATOMS = [None, True, False, 0, -1, 2**63, 10**30, 1.0, 0.1, "", "123", "null", '{"a": 1}', '"q"', "中文 🙂", [], {}]
@@ -83,7 +83,7 @@ def test_protobufs_own_parser_accepts_what_is_written():
 
 def test_a_trace_with_an_odd_id_and_no_spans_still_travels():
     info = TraceInfo("request-7", "0", 5000, 20, TraceState.ERROR, "q", tags={"mlflow.traceName": "old"})
-    (trace,) = otlp.to_traces(through_json([Trace(info, TraceData([]))]))
+    (trace,) = to_traces(through_json([Trace(info, TraceData([]))]))
     assert trace.info == info
 
 

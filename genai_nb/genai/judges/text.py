@@ -8,7 +8,7 @@ from typing import Any
 
 from genai_nb.entities import masking
 from genai_nb.entities.content import message_text
-from genai_nb.entities.encoding import dumps, loads
+from genai_nb.entities.encoding import dumps, loads, text_or_json
 
 # Keys that only wrap the text. Any other key, such as "sentiment", is part of what the app said.
 _WRAPPERS = {"question", "query", "input", "prompt", "request", "response", "answer", "output", "content", "text"}
@@ -77,7 +77,7 @@ def _said(message: dict[Any, Any]) -> str:
 
 def _outline(value: Any, indent: str) -> Iterator[str]:
     if not _has_parts(value):
-        yield "" if value is None else _scalar(value)
+        yield "" if value is None else text_or_json(value)
         return
     if isinstance(value, dict):
         parts = [(f"{key}:", masking.mask_field(key, item)) for key, item in value.items()]
@@ -87,16 +87,12 @@ def _outline(value: Any, indent: str) -> Iterator[str]:
         if _has_parts(item):
             yield indent + label
             yield from _outline(item, indent + "  ")
-        elif len(lines := _scalar(item).splitlines()) > 1:  # indented, so that no line can pose as another field
+        elif len(lines := text_or_json(item).splitlines()) > 1:  # indented, so that no line can pose as another field
             yield f"{indent}{label} |"
             yield from (f"{indent}  {line}" for line in lines)
         else:
-            yield f"{indent}{label} {_scalar(item)}"
+            yield f"{indent}{label} {text_or_json(item)}"
 
 
 def _has_parts(value: Any) -> bool:
     return isinstance(value, dict | list) and bool(value)
-
-
-def _scalar(value: Any) -> str:
-    return value if isinstance(value, str) else dumps(value)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from genai_nb.entities import Document, Span, SpanStatusCode, SpanType, Trace
+from genai_nb.entities import Document, Span, SpanStatusCode, SpanType, Trace, keys
 from genai_nb.exceptions import InvalidInput
 from genai_nb.genai.judges.text import listed
 from genai_nb.genai.judges.tools import read_calls
@@ -37,7 +37,7 @@ def offered_tools(trace: Trace) -> list[Any]:
     """The definitions of the tools that the app's models could choose from."""
     tools: list[Any] = []
     for span in trace.data.spans:
-        for tool in listed(span.own_attributes.get("mlflow.chat.tools") or model_request(span).get("tools")):
+        for tool in listed(span.own_attributes.get(keys.SPAN_TOOLS) or model_request(span).get("tools")):
             if tool not in tools:
                 tools.append(tool)
     return tools

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from genai_nb.entities import Trace
-from genai_nb.entities.arrival import Arrival, assemble, by_trace, with_stated
+from genai_nb.entities.arrival import Arrival
 from genai_nb.exceptions import InvalidInput
 from genai_nb.interop.otlp import incoming, json_form, outgoing, protobuf_form
 from genai_nb.interop.otlp.wire import Decoded
@@ -20,15 +20,6 @@ def read_json(document: Any) -> list[Arrival]:
 def read_protobuf(data: bytes) -> list[Arrival]:
     """The masked spans of an `ExportTraceServiceRequest`. `InvalidInput` names the first that cannot be used."""
     return _all_of(protobuf_form.decode(data))
-
-
-def to_traces(arrivals: Iterable[Arrival], experiment_id: str = "0") -> list[Trace]:
-    """The traces that these spans add up to, without storing them."""
-    traces = []
-    for spans in by_trace(arrivals).values():
-        trace = assemble(sorted((item.span for item in spans.values()), key=lambda s: s.start_time_ns), experiment_id)
-        traces.append(Trace(with_stated(trace.info, spans.values()), trace.data))
-    return traces
 
 
 def to_json(traces: Iterable[Trace]) -> dict[str, Any]:

@@ -215,7 +215,7 @@ def _stated(record: Any) -> TraceInfo:
     numbers = (info.request_time, 0 if info.execution_duration is None else info.execution_duration)
     if not all(type(number) is int and abs(number) < _LATEST_NS for number in numbers):
         raise InvalidInput(f"the times in `{wire.RECORD}` must be whole numbers.")
-    for key in arrival.TOTALS:
+    for key in keys.TRACE_TOTALS:
         if key in info.trace_metadata and not mlflow_keys.amounts(loads(info.trace_metadata[key])):
             del info.trace_metadata[key]
     for item in info.assessments:

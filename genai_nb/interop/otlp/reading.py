@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from genai_nb.entities import SpanEvent, arrival
+from genai_nb.entities import SpanEvent, arrival, keys
 from genai_nb.entities.encoding import loads
 
 Attributes = dict[str, Any]
@@ -63,7 +63,7 @@ class Reading:
 
     def offer_tools(self, definitions: Any) -> None:
         if definitions:
-            self.attributes.setdefault("mlflow.chat.tools", definitions)
+            self.attributes.setdefault(keys.SPAN_TOOLS, definitions)
 
     def count_tokens(self, read: int | None, written: int | None, total: int | None, **cached: int | None) -> None:
         if self.usage is None and (read or written or total):

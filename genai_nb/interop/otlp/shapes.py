@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from genai_nb.entities.encoding import dumps
+from genai_nb.entities.encoding import text_or_json
 
 _THOUGHTS = ("reasoning", "thinking")
 
@@ -17,12 +17,12 @@ def document(text: Any, identity: Any, score: Any, metadata: Any) -> dict[str, A
 
 
 def tool_call(identity: Any, name: Any, arguments: Any) -> dict[str, Any]:
-    arguments = None if arguments is None else _as_text(arguments)
+    arguments = None if arguments is None else text_or_json(arguments)
     return {"id": identity, "type": "function", "function": {"name": name, "arguments": arguments}}
 
 
 def tool_result(call_id: Any, result: Any) -> dict[str, Any]:
-    return {"role": "tool", "tool_call_id": call_id, "content": _as_text(result)}
+    return {"role": "tool", "tool_call_id": call_id, "content": text_or_json(result)}
 
 
 def messages_of(fields: dict[str, Any], parts: list[Any]) -> list[dict[str, Any]]:
@@ -55,7 +55,3 @@ def chat_reply(messages: list[Any]) -> dict[str, Any]:
             choice["finish_reason"] = message.pop("finish_reason")
         choices.append(choice)
     return {"choices": choices}
-
-
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else dumps(value)
