@@ -13,7 +13,6 @@ from typing import Any, TextIO, TypeVar
 
 from genai_nb.exceptions import InvalidInput
 from genai_nb.interop import binary_files, text_files
-from genai_nb.interop.cells import unique_keys
 from genai_nb.interop.columns import Layout
 from genai_nb.interop.reading import DELIMITED, JSON, PARQUET, read_rows
 from genai_nb.interop.table import HEADER_WITHIN, Line, Table, find_header, from_grid, from_records
@@ -26,7 +25,6 @@ WHOLE_BYTES = 4_000_000
 PIECE_CHARACTERS = 1_000_000
 PIECE_ROWS = 1000
 
-_JSON = json.JSONDecoder(object_pairs_hook=unique_keys, parse_constant=lambda _: None)
 _AFTER_ITEM = re.compile(r"\s*([,\]])\s*")
 
 
@@ -101,7 +99,7 @@ def _json_lines(text: TextIO) -> Iterator[tuple[tuple[int, Any], int]]:
     for number, line in enumerate(text, 1):
         if not line.isspace():
             count += 1
-            yield (number, _JSON.decode(line)), len(line)
+            yield (number, text_files.DECODER.decode(line)), len(line)
     if count == 1:  # it may hold the list of rows
         raise _Irregular
 
@@ -125,7 +123,7 @@ def _json_items(text: TextIO) -> Iterator[tuple[tuple[int, Any], int]]:
 def _json_item(held: str, at: int) -> tuple[Any, re.Match[str]] | None:
     """An item of a list and the sign after it, or None if they are not all there."""
     try:
-        item, end = _JSON.raw_decode(held, at)
+        item, end = text_files.DECODER.raw_decode(held, at)
     except json.JSONDecodeError:
         return None
     return (item, after) if (after := _AFTER_ITEM.match(held, end)) else None

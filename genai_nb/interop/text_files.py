@@ -18,6 +18,7 @@ from genai_nb.interop.cells import unique_keys
 from genai_nb.interop.table import HEADER_WITHIN, HeaderFit, Line, Table, filled, find_header, from_grid, from_records
 
 SEPARATORS = ",;\t|"
+DECODER = json.JSONDecoder(object_pairs_hook=unique_keys, parse_constant=lambda _: None)
 _DECLARED = re.compile(r'"?sep=(.)"?\n', re.I)  # Excel's way of naming the separator
 _NOT_SPACE = re.compile(r"[^\s\ufeff]")
 _WRAPPERS = ("records", "rows", "data", "examples", "cases")
@@ -128,12 +129,11 @@ def read_json(text: str, fit: HeaderFit, *, by_line: bool = False) -> Table:
 
 
 def _json_values(text: str) -> Iterator[tuple[int, Any]]:
-    decoder = json.JSONDecoder(object_pairs_hook=unique_keys, parse_constant=lambda _: None)
     line, start, end = 1, 0, 0
     while found := _NOT_SPACE.search(text, end):
         line, start = line + text.count("\n", start, found.start()), found.start()
         try:
-            value, end = decoder.raw_decode(text, start)
+            value, end = DECODER.raw_decode(text, start)
         except json.JSONDecodeError as error:
             within = f", in the value that starts on line {line}" if line != error.lineno else ""
             place = f"line {error.lineno}, column {error.colno}"
