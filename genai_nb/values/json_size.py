@@ -45,7 +45,7 @@ def is_small_and_plain(value: object) -> bool:
                 # The messages of a history have the same few keys, and it is twice as quick to look at each key once.
                 if len(pending) + sum(map(len, item)) + len(item) > _SMALL_ITEMS:
                     return False
-                names = set(chain.from_iterable(item))
+                names = set().union(*item)
                 if set(map(type, names)) == {str}:
                     characters += len(item) * sum(map(len, names))
                     pending += chain.from_iterable(map(dict.values, item))

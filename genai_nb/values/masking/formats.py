@@ -34,6 +34,7 @@ _FORMATS = {
     "hooks.slack.com/services/": r"T\w+/B\w+/\w{20,}",
 }
 MIN_KEY_LENGTH = 18
+MIN_AFTER_PREFIX = 13
 PREFIXES = {prefix: rest for prefixes, rest in _FORMATS.items() for prefix in prefixes.split()}
 
 # A key may follow a letter that belongs to an escape, such as \n, %20 or a terminal's colour.
@@ -74,7 +75,8 @@ def _finders() -> list[_Finder]:
             head, _, tail = prefix.partition(anchor)
             choices.append(f"(?<={re.escape(head + anchor)}){re.escape(tail)}({PREFIXES[prefix]})")
             heads.append(len(head))
-        pattern = compile_later(rf"{re.escape(anchor)}(?=[\w.+/-]{{13}})(?:{'|'.join(choices)})", re.A)
+        is_long = rf"(?=[\w.+/-]{{{MIN_AFTER_PREFIX}}})"
+        pattern = compile_later(f"{re.escape(anchor)}{is_long}(?:{'|'.join(choices)})", re.A)
         finders.append(_Finder(anchor, pattern, heads))
     return finders
 

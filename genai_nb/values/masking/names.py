@@ -47,18 +47,21 @@ ENDINGS = {
 }
 CHINESE_ENDINGS = ("密码", "密钥", "密碼", "密鑰")
 
-_NAMES = {
-    kind: compile_later("(?:{})(s?)$".format("|".join(re.escape(one).replace(r"\ ", "[ _-]?") for one in endings)))
-    for kind, endings in ENDINGS.items()
-}
+
+def spelt_any_way(ending: str) -> str:
+    """The pattern for one of `ENDINGS`."""
+    return re.escape(ending).replace(r"\ ", "[ _-]?")
+
+
+_NAMES = {kind: compile_later(f"(?:{'|'.join(map(spelt_any_way, endings))})(s?)$") for kind, endings in ENDINGS.items()}
 _NO_CREDENTIAL = compile_later(
     r"(?:page|next|continuation|pagination|cursor|sync|resume|idempotency)[ _-]?token$|tokens$"
 )
 # A name such as `forgot_password` is more often an intent, a count or a flag than a password.
 _ABOUT_A_CREDENTIAL = compile_later(r"(?<![a-z])(?:forgot(?:ten)?|lost|reset|change|has|is|needs|requires|show)[_-]?$")
 _LAST_WORDS = {re.findall("[a-z]+", ending)[-1] for endings in ENDINGS.values() for ending in endings}
-_SCHEMES = "bearer|basic|token|apikey|bot"
-_WITH_SCHEME = compile_later(rf"({_SCHEMES}) (\S+)", re.I)
+SCHEMES = "bearer|basic|token|apikey|bot"
+_WITH_SCHEME = compile_later(rf"({SCHEMES}) (\S+)", re.I)
 _SENTENCE = compile_later(r"\S+ .* \S+[.?!:]|.*\bpassword\b.*", re.I | re.S)
 _WORD = compile_later(r"[!-~]+")
 _CODE = compile_later(r"[A-Za-z_$][\w$]*(?:\.[A-Za-z_]|[(\[])")
@@ -81,7 +84,7 @@ _ASSIGNMENT = compile_later(
     (?: (?:b|SecretStr\()?\\{{0,3}}(?P<quote>["'`])(?![\s,)]|\+[ ]|\+[\w.]{{1,30}}\+[\\"'])  # not code after a prompt
         (?P<quoted>(?:(?!\\{{0,3}}(?P=quote)).){{1,4000}}+)
         (?=\\{{0,3}}(?P=quote))
-      | (?P<bare>(?:(?:{_SCHEMES})[ ])?(?:(?![&;,](?:[\w ]{{1,30}}=|\s|$))[!#-&(-;=?-\[\]-_a-~]){{1,4000}}+)
+      | (?P<bare>(?:(?:{SCHEMES})[ ])?(?:(?![&;,](?:[\w ]{{1,30}}=|\s|$))[!#-&(-;=?-\[\]-_a-~]){{1,4000}}+)
     )""",
     re.I | re.X | re.A,
 )

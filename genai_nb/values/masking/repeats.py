@@ -14,7 +14,7 @@ from typing import Any
 import orjson
 
 from genai_nb.values import json_parts
-from genai_nb.values.json_parts import LARGE, LONG_STRING, MAX_CHARACTERS, OVERHEAD
+from genai_nb.values.json_parts import LARGE, MAX_CHARACTERS, OVERHEAD
 from genai_nb.values.masking import known, prefilter
 
 MIN_ITEMS = 4
@@ -49,12 +49,8 @@ _memory = _Memory(())
 
 def may_hold_credential(json_text: str) -> bool:
     """Whether masking may change the value that this is the JSON of. A False is never wrong."""
-    length = len(json_text)
-    if LONG_STRING < length <= MAX_CHARACTERS:
-        if json_text[0] == '"':  # A tool's result is a part of the history at the next step.
-            return bool(_current_memory().suspects_among([json_text]))
-        if length >= LARGE:
-            return bool(_current_memory().suspects_among(json_parts.split(json_text).parts))
+    if LARGE <= len(json_text) <= MAX_CHARACTERS:
+        return bool(_current_memory().suspects_among(json_parts.split(json_text).parts))
     return prefilter.may_hold_credential(json_text)
 
 
