@@ -148,11 +148,13 @@ def explain(path: str) -> str | None:
 def explains_arguments(function: Callable[P, T]) -> Callable[P, T]:
     """Make a function say why it lacks one of MLflow's parameters. None, which is their default, is accepted."""
     code = function.__code__
-    own = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    own = frozenset(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
     name = function.__qualname__.removesuffix(".__init__").rpartition(".")[2]
 
     @functools.wraps(function)
     def checked(*args: P.args, **kwargs: P.kwargs) -> T:
+        if own.issuperset(kwargs):
+            return function(*args, **kwargs)
         for parameter in kwargs.keys() - own:
             explanation = explain(f"{name}({parameter})")
             if explanation and kwargs.pop(parameter) is not None:

@@ -153,6 +153,8 @@ def plain(value: object, name: str = "") -> Any:
 
 def text_of(value: object) -> str:
     """`value` as a string that is free of lone surrogates, and not masked yet."""
+    if type(value) is str and value.isascii():
+        return value
     return valid_unicode(value if isinstance(value, str) else _describe(value, str))
 
 

@@ -10,8 +10,6 @@ Only text is remembered, never the user's objects, so a message that was changed
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from genai_nb.values.lazy_pattern import compile_later
 
 LONG_STRING = 100
@@ -27,7 +25,7 @@ _MOST_RECENT = 16
 _MOST_SHORT_STRINGS = 200  # The next one ends the part, or a history of short messages would be one growing part.
 
 _SHORT_STRINGS = rf'(?:[^"]*+"[^"]{{0,{LONG_STRING - 1}}}+"){{0,{_MOST_SHORT_STRINGS}}}+[^"]*+'
-_UP_TO_LONG_STRING = compile_later(rf'({_SHORT_STRINGS})(?:"[^"]*+"?)?')
+_UP_TO_LONG_STRING = compile_later(rf'({_SHORT_STRINGS})("[^"]*+"?)?')
 
 
 class SplitText:
@@ -50,11 +48,14 @@ Held = str | SplitText | None
 """A value's JSON in either form, or None for no value."""
 
 
-class _Earlier(NamedTuple):
+class _Earlier:
     """An earlier text without its last part, which has the closing brackets."""
 
-    text: str
-    parts: tuple[str, ...]
+    __slots__ = ("parts", "text")
+
+    def __init__(self, text: str, parts: tuple[str, ...]) -> None:
+        self.text = text.removesuffix(parts[-1])
+        self.parts = parts[:-1]
 
 
 class _Memory:
@@ -69,18 +70,14 @@ class _Memory:
         """A span asks for the parts of a text just after masking has."""
 
     def split(self, text: str) -> SplitText:
-        last_text, last_split = self.last
-        if text is last_text:
-            return last_split
         start = text[:_START_LENGTH]
         recent = self.recent.get(start, [])
         repeated, position, outdated = _repeated_start(text, recent)
         rest = parts_of(text[position:])
-        new = [part for part in rest if part not in self.parts]
-        parts = (*repeated, *map(self.parts.setdefault, rest, rest))
-        self.characters += sum(map(len, new)) + OVERHEAD * len(new)
+        parts = repeated + tuple(map(self.parts.setdefault, rest, rest))
+        self.characters += len(text) - position + OVERHEAD * len(rest)  # Some of it may have been known.
         if len(parts) > 1:
-            latest = _Earlier(text.removesuffix(parts[-1]), parts[:-1])
+            latest = _Earlier(text, parts)
             self.recent[start] = [latest, *[earlier for earlier in recent if earlier is not outdated]]
             self.characters += len(latest.text) - (len(outdated.text) if outdated else 0)
         split = SplitText(parts, len(text))
@@ -94,6 +91,9 @@ _memory = _Memory()
 def split(text: str) -> SplitText:
     """The text in parts. What it repeats of the start of a recent text is not searched again."""
     global _memory
+    last_text, last_split = _memory.last
+    if text is last_text:
+        return last_split
     if len(text) > MAX_CHARACTERS:
         return SplitText(tuple(parts_of(text)), len(text))
     if _memory.characters > 2 * MAX_CHARACTERS:  # A text counts once as a whole and once in its parts.
@@ -106,12 +106,13 @@ def parts_of(text: str) -> list[str]:
     if text.startswith('"'):  # The value is one string.
         return [text]
     # With the escapes blanked out, every quote that is left begins or ends a string.
-    unescaped = text.replace("\\\\", "  ").replace('\\"', "  ") if "\\" in text else text
-    parts: list[str] = []
-    for match in _UP_TO_LONG_STRING.finditer(unescaped):
-        start, middle = match.span(1)
-        parts += text[start:middle], text[middle : match.end()]
-    return list(filter(None, parts))
+    unescaped = text.replace("\\\\", "  ").replace('\\"', "  ") if '\\"' in text else text
+    parts, start = [], 0
+    for part in filter(None, _UP_TO_LONG_STRING.split(unescaped)):
+        end = start + len(part)
+        parts.append(text[start:end])
+        start = end
+    return parts
 
 
 def _repeated_start(text: str, recent: list[_Earlier]) -> tuple[tuple[str, ...], int, _Earlier | None]:

@@ -71,7 +71,7 @@ def test_the_quick_look_never_hides_what_the_full_walk_would_mask(monkeypatch, s
     monkeypatch.setattr(masking, "remember", lambda secret: None)
     values = [a_value(dice) for _ in range(ROUNDS)]
     quick = list(map(snapshot, values))
-    monkeypatch.setattr(prefilter, "may_hold_credential", lambda text: True)
+    monkeypatch.setattr(prefilter, "may_hold_credential", lambda text, secrets=None: True)
     for value, text in zip(values, quick, strict=True):
         full = masking.current.value(value)
         assert text == dumps(full), value

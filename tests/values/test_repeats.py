@@ -55,7 +55,7 @@ def test_it_masks_as_if_nothing_were_remembered(seed, monkeypatch):
 def test_a_growing_history_is_searched_about_once(monkeypatch):
     searched = []
     search = prefilter.may_hold_credential
-    monkeypatch.setattr(prefilter, "may_hold_credential", lambda text: searched.append(len(text)) or search(text))
+    monkeypatch.setattr(prefilter, "may_hold_credential", lambda text, *_: searched.append(len(text)) or search(text))
     messages = history(200)
     for step in range(200):
         masked(dumps({"messages": messages[:step], "tools": messages[:10]}))

@@ -55,7 +55,8 @@ def whole(column: str) -> str:
 def pack(db: sqlite3.Connection, texts: Sequence[Held]) -> list[Stored]:
     """What to store for each of these texts. Each result must go into a row within the open transaction."""
     stored: list[Any] = list(texts)
-    cut = _split(texts)
+    lengths = {index: len(text) for index, text in enumerate(texts) if text is not None}
+    cut = _split(texts, lengths)
     if not cut:
         return stored
     writer = _Writer.resume(db)
@@ -65,7 +66,7 @@ def pack(db: sqlite3.Connection, texts: Sequence[Held]) -> list[Stored]:
     for index, ids in zip(cut, lists, strict=True):
         stored[index] = dumps(ids).encode()  # The bytes of `encode` hold 4 kB, however few they are.
     writer.uses.update(chain.from_iterable(lists))
-    writer.finish(db, longest=max(len(texts[index] or "") for index in cut))
+    writer.finish(db, longest=max(lengths.values()))
     return stored
 
 
@@ -182,16 +183,16 @@ def update_rows(db: sqlite3.Connection, table: str, columns: Sequence[str], rows
     db.executemany(update, [(*values, key) for key, *values in rows])
 
 
-def _split(texts: Sequence[Held]) -> dict[int, Sequence[str]]:
+def _split(texts: Sequence[Held], lengths: dict[int, int]) -> dict[int, Sequence[str]]:
     """By its index, the parts of each large text, and of each smaller one that is mostly a part of a large one."""
-    lengths = [len(text or "") for text in texts]
     parts: dict[int, Sequence[str]] = {}
-    for index, text in enumerate(texts):
-        if lengths[index] >= LARGE:
+    for index, length in lengths.items():
+        if length >= LARGE:
+            text = texts[index]
             parts[index] = (text if type(text) is SplitText else split(str(text))).parts
     if shared := set().union(*parts.values()):
         # A model's reply or a tool's result is in the history of the next step too.
-        for index, length in enumerate(lengths):
+        for index, length in lengths.items():
             if LONG_STRING < length < LARGE:
                 own = parts_of(str(texts[index]))
                 if 2 * sum(map(len, shared.intersection(own))) > length:

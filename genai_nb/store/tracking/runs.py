@@ -11,7 +11,6 @@ from genai_nb.exceptions import InvalidInput, NotFound, StoreError
 from genai_nb.store.db import claims, edit_times
 from genai_nb.store.db.database import Store
 from genai_nb.store.db.sql import IN_LIST, insert_many, scalar
-from genai_nb.store.scoring import summaries
 from genai_nb.values import keys
 from genai_nb.values.ids import new_id, now_ms
 from genai_nb.values.json import dumps
@@ -83,6 +82,8 @@ def is_running_elsewhere(store: Store, run_id: str) -> bool:
 
 def catch_up(store: Store, run: int | None = None) -> None:
     """Make statuses and metrics true before they are read or searched."""
+    from genai_nb.store.scoring import summaries  # An app that only records traces never loads it.
+
     mark_abandoned(store)
     summaries.catch_up(store, run)
 

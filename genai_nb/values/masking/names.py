@@ -100,6 +100,8 @@ def kind_of(name: str) -> Kind | None:
     if name.endswith(CHINESE_ENDINGS):
         return Kind.KEY
     name = name.encode("ascii", "replace").lower().decode()
+    if not any(word in name for word in _LAST_WORDS):
+        return None
     for kind, pattern in _NAMES.items():
         if match := pattern.search(name):
             if kind is Kind.TOKEN and _NO_CREDENTIAL.search(name):

@@ -49,8 +49,11 @@ _ANY_SIGN_OR_KEY_START = f"{_ANY_SIGN}|{_KEY_START}"
 _CHINESE_NAME = compile_later(rf"""(?:{"|".join(names.CHINESE_ENDINGS)})[sS]?[\s"'`:=>：是为\\*,]""")
 
 
-def may_hold_credential(text: str) -> bool:
-    """Whether masking may change this text, or the value that it is the JSON of. A False is never wrong."""
+def may_hold_credential(text: str, secrets: tuple[str, ...] | None = None) -> bool:
+    """Whether masking may change this text, or the value that it is the JSON of. A False is never wrong.
+
+    `secrets` are the credentials known by their value, for a caller that has asked for them already.
+    """
     if text.isascii():
         letters = text
     elif "密" in text and _CHINESE_NAME.search(text):
@@ -62,7 +65,10 @@ def may_hold_credential(text: str) -> bool:
         _search_for(_ANY_SIGN)(letters) or any(formats.issued_keys(text))
     ):
         return True
-    return len(letters) >= known.MIN_LENGTH and any(map(letters.__contains__, known.known_secrets()))
+    for secret in known.known_secrets() if secrets is None else secrets:  # noqa: SIM110
+        if secret in letters:
+            return True
+    return False
 
 
 @functools.cache

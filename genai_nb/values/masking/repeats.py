@@ -36,11 +36,11 @@ class _Memory:
         if new := not_passed - suspects:
             joined = ",".join(new)
             self.characters += len(joined) + OVERHEAD * len(new)
-            if prefilter.may_hold_credential(joined):  # One look at them all is quicker, and usually finds nothing.
-                suspects.update(new if len(new) == 1 else filter(prefilter.may_hold_credential, new))
-            if known.known_secrets() == self.secrets:  # Another thread may have changed them meanwhile.
+            # One look at them all is quicker, and usually finds nothing.
+            if prefilter.may_hold_credential(joined, self.secrets):
+                suspects |= {part for part in new if len(new) == 1 or prefilter.may_hold_credential(part, self.secrets)}
                 self.suspect |= suspects
-                self.passed |= new - suspects
+            self.passed |= new - suspects
         return suspects
 
 
