@@ -138,7 +138,10 @@ def _main_question(value: Any) -> Any:
 def _main_field(fields: dict[str, Any], names: tuple[str, ...]) -> str | None:
     if len(fields) == 1:
         return next(iter(fields))
-    return next((name for name in names if fields.get(name) is not None), None)
+    for name in names:
+        if fields.get(name) is not None:
+            return name
+    return None
 
 
 def _history_field(inputs: dict[str, Any]) -> str | None:

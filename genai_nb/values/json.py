@@ -62,7 +62,7 @@ def encode(value: object) -> bytes:
 
 
 def dumps(value: object) -> str:
-    return encode(value).decode()
+    return _encode(value, _simplify).decode()
 
 
 def text_or_json(value: object) -> str:

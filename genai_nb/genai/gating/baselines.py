@@ -72,7 +72,8 @@ def load_baseline(path: str | os.PathLike[str]) -> EvaluationResult:
     experiment_id = active_experiment_id()
     data = document.read_bytes(source)
     name = clean_text(source.name)
-    content = hashlib.sha256(os.fsencode(source.resolve()) + document.as_saved(data)).digest()
+    content = hashlib.sha256(os.fsencode(source.resolve()))
+    content.update(document.as_saved(data))
 
     def digest(run: EvaluationResult) -> str:
         """It covers the scores as they are now, so that a copy which was labelled or rescored is not the file."""
@@ -82,7 +83,7 @@ def load_baseline(path: str | os.PathLike[str]) -> EvaluationResult:
             name: score if score.has_row_values else [scorers[score.scorer].definition, score.stale]
             for name, score in run.scores.items()
         }
-        return hashlib.sha256(content + encode(scores)).hexdigest()
+        return hashlib.sha256(content.digest() + encode(scores)).hexdigest()
 
     for run_id in named_runs.evaluations(store, name, experiment_id):
         earlier = EvaluationResult(store, run_id)

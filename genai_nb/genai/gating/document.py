@@ -177,7 +177,7 @@ def as_saved(data: bytes) -> bytes:
     """The file without what Windows may have done to it: another encoding, a byte order mark, or other line ends."""
     encoding = json.detect_encoding(data)
     utf8 = data if encoding == "utf-8" else data.decode(encoding, "replace").encode()
-    return utf8.replace(b"\r\n", b"\n")
+    return utf8.replace(b"\r\n", b"\n") if b"\r" in utf8 else utf8  # One byte is far quicker to look for.
 
 
 def parse(data: bytes, path: Path) -> Document:
@@ -201,7 +201,7 @@ def parse(data: bytes, path: Path) -> Document:
 def _parsed(data: bytes) -> Any:
     """The quick parser reads a file as it was saved. The standard one reads the others, or says what is wrong."""
     with contextlib.suppress(ValueError):
-        found = jiter.from_json(data, allow_inf_nan=False, cache_mode="keys", catch_duplicate_keys=True)
+        found = jiter.from_json(data, allow_inf_nan=False, cache_mode="all", catch_duplicate_keys=True)
         # It reads 1e999 as infinity, which `encode` writes as null.
         if encode(found).count(b"null") == data.count(b"null"):
             return found

@@ -122,13 +122,14 @@ class _Writer:
 
     def write(self, start: int, pairs: Sequence[tuple[Row, Answer]], outcomes: Mapping[str, Sequence[Outcome]]) -> None:
         # Most pages have nothing that is masked, needs masking or lacks an image. One look at all their JSON tells.
-        text = dumps([_values(row, answer) for row, answer in pairs])
+        calls = [self._call(row, answer) for row, answer in pairs]
+        expected = dumps([row.get("expectations") for row, _ in pairs])
+        text = ",".join([expected, *(call.inputs or "" for call in calls), *(call.outputs or "" for call in calls)])
         is_plain = needs_no_masking(text) and MASK not in text and not image_references.has_reference(text)
-        calls, labelled = [], []
         expectations: list[tuple[int, str, str, str | None]] = []
         lacks_images = False
         for index, (row, answer) in enumerate(pairs):
-            call = self._call(row, answer)
+            call = calls[index]
             if is_plain and not answer.get("masked") and not call.error:
                 for name, value in row.get("expectations", {}).items():
                     expectations.append((index, name, dumps(value), None))
@@ -136,22 +137,24 @@ class _Writer:
                 masked = _masked_in_file(row, answer)
                 root = _masked_root(call, masked)
                 lacks_images |= missing_images.mark(root)
-                call = call._replace(
+                calls[index] = call._replace(
                     inputs=root.inputs_json,
                     outputs=root.outputs_json,
-                    previews=(request_preview(root.inputs_json), response_preview(root.outputs_json)),
+                    request_preview=request_preview(root.inputs_json),
+                    response_preview=response_preview(root.outputs_json),
                     status_message=root.status.description,
                     attributes=root.own_attributes,
                 )
                 for name, value in row.get("expectations", {}).items():
                     stored = stored_expectation(name, value, came_masked=EXPECTATION + name in masked)
                     expectations.append((index, name, *stored))
-            calls.append(call)
-        for name, column in outcomes.items():
-            for index, outcome in enumerate(column):
-                if outcome.cell.human:
-                    _, answer = pairs[index]
-                    labelled += [(index, *item) for item in _label_and_verdict(name, answer["scores"][name])]
+        labelled = [
+            (index, *item)
+            for name, column in outcomes.items()
+            for index, outcome in enumerate(column)
+            if outcome.cell.human
+            for item in _label_and_verdict(name, pairs[index][1]["scores"][name])
+        ]
         if lacks_images:
             evaluations.update_details(self._store, self._run, {missing_images.LACKS_IMAGES: True})
         given_rows.add(self._store, self._run, given_rows.Page(start, calls, expectations, outcomes, labelled))
@@ -165,7 +168,7 @@ class _Writer:
         error = answer.get("error")
         inputs, output = row["inputs"], answer.get("output")
         previews = question_preview(inputs), None if error else answer_preview(output)
-        return Call(dumps(inputs), None if error else dumps(output), previews, inputs_hash, tags, session, error)
+        return Call(dumps(inputs), None if error else dumps(output), *previews, inputs_hash, tags, session, error)
 
 
 def _masked_root(call: Call, masked_in_file: Sequence[str]) -> Span:
@@ -176,14 +179,11 @@ def _masked_root(call: Call, masked_in_file: Sequence[str]) -> Span:
     return masked_span(root)
 
 
-def _values(row: Row, answer: Answer) -> tuple[Any, Any, dict[str, Any]]:
-    return row["inputs"], answer.get("output"), row.get("expectations", {})
-
-
 def _masked_in_file(row: Row, answer: Answer) -> list[str]:
     if (masked := answer.get("masked")) is not None:
         return masked
-    return [part for part, value in by_part(*_values(row, answer)).items() if MASK in dumps(value)]
+    parts = by_part(row["inputs"], answer.get("output"), row.get("expectations", {}))
+    return [part for part, value in parts.items() if MASK in dumps(value)]
 
 
 def _label_and_verdict(name: str, grade: Any) -> list[tuple[AssessmentRow, bool]]:

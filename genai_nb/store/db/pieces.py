@@ -55,10 +55,10 @@ def whole(column: str) -> str:
 def pack(db: sqlite3.Connection, texts: Sequence[Held]) -> list[Stored]:
     """What to store for each of these texts. Each result must go into a row within the open transaction."""
     stored: list[Any] = list(texts)
+    if not _has_large(texts):
+        return stored
     lengths = {index: len(text) for index, text in enumerate(texts) if text is not None}
     cut = _split(texts, lengths)
-    if not cut:
-        return stored
     writer = _Writer.resume(db)
     ids_of_part = writer.ids_of_parts(db, chain.from_iterable(cut.values()))
     lists = [list(chain.from_iterable(map(ids_of_part.__getitem__, parts))) for parts in cut.values()]
@@ -73,9 +73,7 @@ def pack(db: sqlite3.Connection, texts: Sequence[Held]) -> list[Stored]:
 def pack_rows(db: sqlite3.Connection, rows: list[_Row], start: int, count: int) -> list[_Row]:
     """The rows, with `count` columns from the index `start` packed."""
     texts = [text for row in rows for text in row[start : start + count]]
-    if max(map(len, filter(None, texts)), default=0) < LARGE:
-        return rows
-    return _with_values(rows, start, count, pack(db, texts))
+    return _with_values(rows, start, count, pack(db, texts)) if _has_large(texts) else rows
 
 
 def unpack_rows(db: sqlite3.Connection, rows: list[_Row], start: int, count: int) -> list[_Row]:
@@ -181,6 +179,10 @@ def update_rows(db: sqlite3.Connection, table: str, columns: Sequence[str], rows
     """Write rows back, each given as its id and then these columns."""
     update = f"UPDATE main.{table} SET {', '.join(f'{column} = ?' for column in columns)} WHERE rowid = ?"
     db.executemany(update, [(*values, key) for key, *values in rows])
+
+
+def _has_large(texts: Sequence[Held]) -> bool:
+    return any(map(LARGE.__le__, map(len, filter(None, texts))))
 
 
 def _split(texts: Sequence[Held], lengths: dict[int, int]) -> dict[int, Sequence[str]]:

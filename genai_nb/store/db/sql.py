@@ -19,16 +19,22 @@ def insert_many(db: sqlite3.Connection, into: str, rows: Sequence[Sequence[Any]]
 
     `executemany` gives up the GIL after each row and, beside a busy thread, waits 5 ms each time to get it back.
     """
-    columns = list(zip(*rows, strict=True))
+    if rows:
+        insert_columns(db, into, list(zip(*rows, strict=True)), tail)
+
+
+def insert_columns(db: sqlite3.Connection, into: str, columns: Sequence[Sequence[Any]], tail: str = "") -> None:
+    """As `insert_many`, for one or more rows that are given as a list of values for each column."""
+    count = len(columns[0])
     # Binding None costs ten times as much as binding a number, so a column of nothing else is written as NULL.
-    bound = [column[0] is not None or column.count(None) < len(rows) for column in columns]
+    bound = [column[0] is not None or column.count(None) < count for column in columns]
     values = list(itertools.chain.from_iterable(zip(*itertools.compress(columns, bound), strict=True)))
     row = f"({','.join('?' if is_bound else 'NULL' for is_bound in bound)})"
     width = bound.count(True)
     start = 0
     # With only three sizes of statement, SQLite's cache of prepared statements holds them all.
     for size in (64, 8, 1):
-        while len(rows) - start >= size:
+        while count - start >= size:
             db.execute(_statement(into, row, size, tail), values[start * width : (start + size) * width])
             start += size
 

@@ -13,12 +13,12 @@ from genai_nb.entities import SpanType
 from genai_nb.entities.scores import Cell
 from genai_nb.store.db import pieces, span_values
 from genai_nb.store.db.database import Store
-from genai_nb.store.db.sql import insert_many, scalar
+from genai_nb.store.db.sql import insert_columns, insert_many, scalar
 from genai_nb.store.scoring import cells
 from genai_nb.store.tracing import assessment_rows
 from genai_nb.store.tracing.assessment_rows import AssessmentRow
 from genai_nb.values import keys
-from genai_nb.values.ids import new_span_id, new_trace_id, now_ms
+from genai_nb.values.ids import new_id, new_trace_id, now_ms
 from genai_nb.values.json import dumps
 
 SOURCE = "baseline"
@@ -31,14 +31,16 @@ _ADD_CELLS = (
     f"INSERT OR FAIL INTO cells (score, position, revision, {_CELL}) SELECT :score, :start + j.key, :revision,"
     f" {', '.join(f'o.{name}' for name in Cell._fields)} {_OF_EACH_ROW}"
 )
+# An id is a random start and nine digits, which is a fifth quicker than drawing all of it for each row.
 _ADD_ASSESSMENTS = (
     "INSERT OR FAIL INTO assessments (trace, run, position, assessment_id, kind, name, status, source_type, source_id,"
     " created_ms, updated_ms, value, passed, metadata) SELECT :first_trace + {index}, :run, :start + {index},"
-    f" 'a-' || lower(hex(randomblob(16))), '{{kind}}', {{name}}, 'valid', '{{source}}', '{SOURCE}',"
+    f" :id_start || (100000000 + {{number}}), '{{kind}}', {{name}}, 'valid', '{{source}}', '{SOURCE}',"
     " :now, :now, {rest}"
 )
 _ADD_VERDICTS = _ADD_ASSESSMENTS.format(
     index="j.key",
+    number="j.key",
     kind="feedback",
     name=":name",
     source="CODE",
@@ -46,6 +48,7 @@ _ADD_VERDICTS = _ADD_ASSESSMENTS.format(
 )
 _ADD_EXPECTATIONS = _ADD_ASSESSMENTS.format(
     index="e.call",
+    number="e.rowid",
     kind="expectation",
     name="e.name",
     source="HUMAN",
@@ -58,8 +61,8 @@ class Call(NamedTuple):
 
     inputs: str | None
     outputs: str | None
-    previews: tuple[str | None, str | None]
-    """Those of the inputs and of the outputs."""
+    request_preview: str | None
+    response_preview: str | None
     inputs_hash: int
     tags: str | None
     """The JSON of the row's tags."""
@@ -110,7 +113,7 @@ def add(store: Store, run: int, page: Page) -> None:
         _add_calls(db, page.calls, shared)
         db.execute("CREATE TEMP TABLE IF NOT EXISTS expectations (call, name, value, metadata)")
         insert_many(db, "INSERT OR FAIL INTO temp.expectations", page.expectations)
-        db.execute(_ADD_EXPECTATIONS, shared)
+        db.execute(_ADD_EXPECTATIONS, shared | {"id_start": _new_id_start()})
         db.execute("DELETE FROM temp.expectations")
         for name, outcomes in page.outcomes.items():
             _add_outcomes(db, name, outcomes, shared)
@@ -124,35 +127,40 @@ def add(store: Store, run: int, page: Page) -> None:
 def _add_calls(db: sqlite3.Connection, calls: Sequence[Call], shared: Mapping[str, int]) -> None:
     run, start, first_trace, now = shared["run"], shared["start"], shared["first_trace"], shared["now"]
     experiment = scalar(db, "SELECT experiment FROM runs WHERE id = ?", run)
-    traces, spans, sessions, rows = [], [], [], []
+    inputs, outputs, requests, responses, hashes, tags, sessions, errors, messages, attributes = zip(
+        *calls, strict=True
+    )
+    trace_keys = range(first_trace, first_trace + len(calls))
+    states = ["ERROR" if error else "OK" for error in errors]
     # In this order, the ids go to the end of their index.
     trace_ids = sorted(new_trace_id(now) for _ in calls)
-    for index, (trace_id, call) in enumerate(zip(trace_ids, calls, strict=True)):
-        key, state = first_trace + index, "ERROR" if call.error else "OK"
-        traces.append((key, trace_id, state, *call.previews))
-        attributes = span_values.attribute_columns(call.attributes) if call.attributes else (None, None)
-        spans.append((key, new_span_id(), state, call.status_message, *attributes, call.inputs, call.outputs))
-        rows.append((run, start + index, key, call.inputs_hash, call.tags, call.error))
-        if call.session:
-            sessions.append((key, "metadata", keys.SESSION, call.session))
     # What is the same for every call is written into the statement, since binding it takes longer than storing it.
-    insert_many(
+    insert_columns(
         db,
         "INSERT OR FAIL INTO traces (id, trace_id, state, request_preview, response_preview,"
         f" experiment, run, name, start_ms, duration_ms) SELECT *, {experiment}, {run}, '{SOURCE}', {now}, 0 FROM (",
-        traces,
+        [trace_keys, trace_ids, states, requests, responses],
         ")",
     )
-    insert_many(
+    small, whole = zip(
+        *(span_values.attribute_columns(own) if own else (None, None) for own in attributes), strict=True
+    )
+    insert_columns(
         db,
-        "INSERT OR FAIL INTO spans (trace, span_id, status, status_message, attributes, all_attributes, inputs,"
-        " outputs, name, type, start_ns, end_ns)"
-        f" SELECT *, '{SOURCE}', '{SpanType.UNKNOWN}', {now * 10**6}, {now * 10**6} FROM (",
-        pieces.pack_rows(db, spans, start=5, count=3),
+        "INSERT OR FAIL INTO spans (trace, status, status_message, attributes, all_attributes, inputs, outputs,"
+        " span_id, name, type, start_ns, end_ns) SELECT *, lower(hex(randomblob(8))),"
+        f" '{SOURCE}', '{SpanType.UNKNOWN}', {now * 10**6}, {now * 10**6} FROM (",
+        [trace_keys, states, messages, small, *(pieces.pack(db, column) for column in (whole, inputs, outputs))],
         ")",
     )
-    insert_many(db, "INSERT OR FAIL INTO trace_fields", sessions)
-    insert_many(db, "INSERT OR FAIL INTO run_rows (run, position, trace, inputs_hash, tags, error)", rows)
+    fields = [(key, "metadata", keys.SESSION, one) for key, one in zip(trace_keys, sessions, strict=True) if one]
+    insert_many(db, "INSERT OR FAIL INTO trace_fields", fields)
+    insert_columns(
+        db,
+        f"INSERT OR FAIL INTO run_rows (position, trace, inputs_hash, tags, error, run) SELECT *, {run} FROM (",
+        [range(start, start + len(calls)), trace_keys, hashes, tags, errors],
+        ")",
+    )
 
 
 def _add_outcomes(db: sqlite3.Connection, name: str, outcomes: Sequence[Outcome], shared: dict[str, Any]) -> None:
@@ -164,5 +172,9 @@ def _add_outcomes(db: sqlite3.Connection, name: str, outcomes: Sequence[Outcome]
     given = shared | {"name": name, "score": score, "revision": cells.next_revision(db, score)}
     given["choices"] = dumps(choices)
     db.execute(_ADD_CELLS, given)
-    db.execute(_ADD_VERDICTS, given)
+    db.execute(_ADD_VERDICTS, given | {"id_start": _new_id_start()})
     db.execute("DELETE FROM temp.outcomes")
+
+
+def _new_id_start() -> str:
+    return new_id("a-")[:-9]
