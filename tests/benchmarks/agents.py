@@ -142,11 +142,17 @@ def list_traces(form):
     print(f"listing {len(found):,} RAG traces as {form}: {seconds:.2f} s, peak {peak:.0f} MB")
 
 
-def plain_calls(count, length):
+def chinese(length):
+    return "".join(
+        rng.choices("的一是在不了有和人这中大为上个国我以要他时来用们生到作地于出就分对成会可主发年动，。", k=length)
+    )
+
+
+def plain_calls(count, length, write=prose):
     for _ in range(count):
         with gn.start_span("answer") as span:
-            span.set_inputs({"question": prose(length)})
-            span.set_outputs(prose(100))
+            span.set_inputs({"question": write(length)})
+            span.set_outputs(write(100))
 
 
 def chats(count):
@@ -163,6 +169,7 @@ def search():
     shapes = {
         "small": lambda: plain_calls(20_000, 80),
         "2 kB": lambda: plain_calls(5_000, 2000),
+        "Chinese": lambda: plain_calls(5_000, 2000, chinese),
         "agents": lambda: [agent(*script(20)) for _ in range(50)],
         "chats": lambda: chats(60),
         "rag": lambda: rag(400),
@@ -183,9 +190,7 @@ def by_filter(condition):
 
 
 def by_search_box(text):
-    found = pages.searched(store.current(), text)
-    with store.current().read() as db:
-        db.execute(f"SELECT count(*) FROM traces t WHERE {found.text}", found.parameters).fetchone()
+    pages.of_traces([pages.searched(store.current(), text)], None, False).first(store.current(), 100)
 
 
 def best(work, argument):

@@ -92,8 +92,13 @@ def filters():
         "span.type = 'RETRIEVER'",
         "span.type NOT IN ('CHAIN', 'AGENT', 'TOOL')",
         "span.type = 'TOOL' AND span.status = 'ERROR'",
-        # No index serves this, and nothing matches, so it reads the whole store.
+        # No index serves these. The first three match nothing, so they read the whole store.
         "trace.text LIKE '%absent%'",
+        "trace.text LIKE '%北京%'",
+        "status = 'OK' AND trace.text LIKE '%absent%'",
+        "trace.text LIKE '%warehouse%'",
+        "trace.text LIKE '%777 left%'",
+        "trace.text LIKE '%Order 5000%'",
     ]
 
 

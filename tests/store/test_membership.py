@@ -143,7 +143,7 @@ def test_a_count_that_takes_too_long_is_left_to_a_click(monkeypatch):
 def test_a_slow_count_is_cut_short_and_leaves_the_store_usable():
     endless = "(WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i FROM n)"
     everything = membership.Sql("1")
-    assert pages.Listing("i", endless, everything, everything).count_within(gn.store.current(), 0) is None
+    assert pages.Listing("i", endless, [], everything).count_within(gn.store.current(), 0) is None
     assert pages.of_traces([], None, False).count_within(gn.store.current(), 0) == 0
 
 

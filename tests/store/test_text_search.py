@@ -8,7 +8,9 @@ import pytest
 
 import genai_nb as gn
 from genai_nb.entities import SpanStatus
-from genai_nb.store.query import pages
+from genai_nb.store.query import pages, span_scan
+from genai_nb.store.query.filters import join
+from genai_nb.store.tracing import trace_search
 from genai_nb.values.json import dumps
 from genai_nb.values.json_cuts import uncut_part
 from tests.store.test_pieces import all_pieces, message, some_value
@@ -18,17 +20,28 @@ def record(name, inputs=None, outputs=None, attributes=None):
     gn.start_span_no_context(name, inputs=inputs, attributes=attributes).end(outputs=outputs)
 
 
-def filtered(condition):
-    """The names of the traces found. A limit makes the search read row by row, and must change nothing."""
-    every, limited = (gn.search_traces(filter_string=condition, return_type="list", max_results=n) for n in (None, 99))
-    assert every == limited
+def row_by_row(store, condition):
+    """The keys of the traces that meet a condition as it is written, with no scan before it. The newest is first."""
+    with store.read() as db:
+        sql = f"SELECT id FROM traces t WHERE {condition.text} ORDER BY start_ms DESC, id DESC"
+        return [key for (key,) in db.execute(sql, condition.parameters)]
+
+
+def filtered(text):
+    """The names of the traces found. Neither the scan nor a limit, which cuts the scan short, may change them."""
+    store = gn.store.current()
+    every, *pages_of = (gn.search_traces(filter_string=text, return_type="list", max_results=n) for n in (None, 1, 3))
+    assert pages_of == [every[:1], every[:3]]
+    expected = pages.trace_ids(store, row_by_row(store, trace_search.matching(text)))
+    assert [trace.info.trace_id for trace in every] == expected
     return sorted(trace.info.name for trace in every)
 
 
 def searched(store, text):
-    found = pages.searched(store, text)
-    with store.read() as db:
-        return sorted(name for (name,) in db.execute(f"SELECT name FROM traces t WHERE {found.text}", found.parameters))
+    condition = pages.searched(store, text)
+    keys = pages.of_traces([condition], None, False).first(store, -1)
+    assert keys == row_by_row(store, condition)
+    return sorted(gn.get_trace(trace_id).info.name for trace_id in pages.trace_ids(store, keys))
 
 
 def test_the_uncut_part_of_any_stretch_lies_within_one_piece():
@@ -103,3 +116,48 @@ def test_chinese_is_found_in_json_that_a_string_holds(fresh_store, padding):
     assert searched(fresh_store, "北京") == ["escaped", "plain", "upper"]
     assert searched(fresh_store, "content") == []
     assert len(searched(fresh_store, "M-3 ")) == (5 if padding else 0)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_page_is_the_same_however_far_the_scan_gets(fresh_store, monkeypatch, seed):
+    monkeypatch.setattr(span_scan, "_MOST_AT_ONCE", 7)
+    monkeypatch.setattr(span_scan, "_MOST_SUSPECTS", 25)
+    rng, late = random.Random(seed), []
+
+    def some_inputs():
+        start = rng.randrange(40)
+        return rng.choice([f"note {start}", [message(n) for n in range(start, start + rng.choice([5, 40, 300]))]])
+
+    for number in range(40):  # Traces are stored in another order than they began in, and some get a span later.
+        root = gn.start_span_no_context(str(number), inputs=some_inputs(), start_time_ns=rng.randrange(10**12))
+        spans = [gn.start_span_no_context("step", parent_span=root, inputs=some_inputs()) for _ in range(3)]
+        spans[0].end(outputs=some_inputs())
+        spans[1].end()
+        root.end()
+        late.append(spans[2])
+    gn.flush_trace_async_logging()
+    for span in rng.sample(late, len(late)):
+        span.end()
+    counts = set()
+    messages = [f"m-{n} " for n in rng.sample(range(45), 8)]
+    for text in ("note 7", "note 1", *messages, "m-330 ", "m-60 %m-61 ", "m-61 %m-60 ", "absent", ""):
+        for condition in (trace_search.matching(f"trace.text LIKE '%{text}%'"), pages.searched(fresh_store, text)):
+            conditions = [trace_search.matching("name != '3'"), condition]
+            expected = row_by_row(fresh_store, join("AND", conditions))
+            listing = pages.of_traces(conditions, None, False)
+            for limit in (0, 1, 2, 5, 20, 100):
+                assert listing.first(fresh_store, limit) == expected[:limit]
+            assert listing.first(fresh_store, -1) == expected
+            counts.add(len(expected))
+    assert len(counts) > 4
+
+
+def test_a_search_of_a_few_traces_does_not_scan_the_store(monkeypatch):
+    scans, scan = [], span_scan._scan
+    monkeypatch.setattr(span_scan, "_scan", lambda *arguments: scans.append(1) or scan(*arguments))
+    for _ in range(100):
+        record("other", "zebra")
+    gn.set_experiment("small")
+    record("ours", "zebra")
+    assert len(gn.search_traces(filter_string="trace.text LIKE '%zebra%'")) == 1 and not scans
+    assert len(gn.search_traces(["0"], "trace.text LIKE '%zebra%'")) == 100 and scans

@@ -9,7 +9,7 @@ from genai_nb.entities.dataset import FIELDS, DatasetInfo, DatasetRecord, Datase
 from genai_nb.store.db import pieces
 from genai_nb.store.db.database import Store
 from genai_nb.store.db.sql import IN_LIST, insert_many, scalar
-from genai_nb.store.query.filters import Sql, join
+from genai_nb.store.query.filters import Sql
 from genai_nb.store.query.text_search import in_values
 from genai_nb.values import keys
 from genai_nb.values.ids import now_ms
@@ -184,7 +184,7 @@ def matching(store: Store, dataset: int, version: int, text: str = "", *, lackin
     where = _IN_VERSION
     if lacking:
         where += f" AND expectations = '{EMPTY}'"
-    found = join("OR", [in_values(field, text) for field in FIELDS]) if text else Sql("1")
+    found = in_values(FIELDS, text) if text else Sql("1")
     with store.read() as db:
         sql = f"SELECT json_group_array(number) FROM dataset_records WHERE {where} AND {found.text}"
         return sorted(loads(scalar(db, sql, dataset, version, *found.parameters)))

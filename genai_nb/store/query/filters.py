@@ -58,6 +58,18 @@ class Sql(NamedTuple):
     parameters: Sequence[Any] = ()
 
 
+class AllOf(Sql):
+    """Conditions that are joined by AND, for a reader that can make one of them quicker."""
+
+    parts: Sequence[Sql]
+
+    @classmethod
+    def of(cls, parts: Sequence[Sql]) -> AllOf:
+        joined = cls(*join("AND", parts))
+        joined.parts = parts
+        return joined
+
+
 Merge = Callable[[list[Sql]], list[Sql]]
 
 
@@ -217,7 +229,7 @@ def _compile(node: Any, translate: Callable[[Comparison], Sql], merge: Merge, de
         raise InvalidInput(f"The filter is nested more than {MAX_NESTING} levels deep.")
     if node.data in ("any", "all"):
         parts = [_compile(child, translate, merge, depth + 1) for child in node.children]
-        return join("OR", parts) if node.data == "any" else join("AND", merge(parts))
+        return join("OR", parts) if node.data == "any" else AllOf.of(merge(parts))
     if node.data == "negation":
         return _negate(_compile(node.children[0], translate, merge, depth + 1))
     key, *rest = node.children

@@ -12,10 +12,12 @@ from dataclasses import dataclass
 from genai_nb.entities.scores import ScoreSummary
 from genai_nb.store.db.database import Store
 from genai_nb.store.db.sql import IN_LIST, scalar
+from genai_nb.store.query import span_scan
 from genai_nb.store.query.filters import Sql, join
 from genai_nb.store.query.text_search import in_values
 from genai_nb.values.json import dumps
 
+_TRACES = "traces t"
 _OF_SCORE = "c.score = (SELECT id FROM run_scores WHERE run = ? AND name = ?)"
 _CELL = f"FROM cells c WHERE {_OF_SCORE}"
 
@@ -35,7 +37,7 @@ class Listing:
 
     key: str
     source: str
-    where: Sql
+    conditions: Sequence[Sql]
     order: Sql
     traces: str = ""
     """The join that brings in the traces `t`, made only by a statement that reads them."""
@@ -62,12 +64,19 @@ class Listing:
 
     def first(self, store: Store, limit: int) -> list[int]:
         """The keys of the first `limit` rows, in order."""
-        sql = f"SELECT {self.key} {self._from(f'WHERE {self.where.text} ORDER BY {self.order.text}')} LIMIT ?"
         with store.read() as db:
-            return [key for (key,) in db.execute(sql, (*self.where.parameters, *self.order.parameters, limit))]
+            where = self._where(db, None if limit < 0 else limit)
+            sql = f"SELECT {self.key} {self._from(f'WHERE {where.text} ORDER BY {self.order.text}')} LIMIT ?"
+            return [key for (key,) in db.execute(sql, (*where.parameters, *self.order.parameters, limit))]
 
     def _count(self, db: sqlite3.Connection) -> int:
-        return scalar(db, f"SELECT count(*) {self._from(f'WHERE {self.where.text}')}", *self.where.parameters)
+        where = join("AND", self.conditions)
+        return scalar(db, f"SELECT count(*) {self._from(f'WHERE {where.text}')}", *where.parameters)
+
+    def _where(self, db: sqlite3.Connection, limit: int | None) -> Sql:
+        if self.source == _TRACES:
+            return span_scan.quickest(db, self.conditions, limit)
+        return join("AND", self.conditions)
 
     def _from(self, clauses: str) -> str:
         joined = self.traces if re.search(r"\bt\.", clauses) else ""
@@ -78,9 +87,7 @@ def searched(store: Store, text: str) -> Sql:
     """The traces `t` that a search finds: those whose ids it lists, or else those whose request or response has it."""
     if ids := _listed_ids(store, text):
         return among(ids)
-    found = join("OR", [in_values(column, text) for column in ("s.inputs", "s.outputs")])
-    root = "SELECT 1 FROM spans s WHERE s.trace = t.id AND s.parent_id IS NULL"
-    return Sql(f"EXISTS ({root} AND {found.text})", found.parameters)
+    return span_scan.SomeSpan.where(in_values(("s.inputs", "s.outputs"), text, [Sql("s.parent_id IS NULL")]))
 
 
 def _listed_ids(store: Store, text: str) -> list[str]:
@@ -157,20 +164,20 @@ def among(trace_ids: Sequence[str]) -> Sql:
 
 def of_run(run: int, conditions: Sequence[Sql], sort: Sql | None, descending: bool) -> Listing:
     """The positions of the rows `r`, with their traces `t`, that meet the conditions."""
-    where = join("AND", [Sql("r.run = ?", [run]), *conditions])
+    where = [Sql("r.run = ?", [run]), *conditions]
     order = _order(sort, descending, "r.position")
     return Listing("r.position", "run_rows r", where, order, "CROSS JOIN traces t ON t.id = r.trace")
 
 
 def of_score(run: int, name: str, descending: bool) -> Listing:
     """The positions that have a cell of a score, by its value. It reads one table, where `of_run` would join two."""
-    where = Sql(_OF_SCORE, [run, name])
+    where = [Sql(_OF_SCORE, [run, name])]
     return Listing("c.position", "cells c", where, _order(Sql("coalesce(c.number, c.value)"), descending, "c.position"))
 
 
 def of_traces(conditions: Sequence[Sql], sort: Sql | None, descending: bool) -> Listing:
     """The keys of the traces `t` that meet the conditions, newest first unless sorted otherwise."""
-    return Listing("t.id", "traces t", join("AND", conditions), _order(sort, descending, "t.start_ms DESC, t.id DESC"))
+    return Listing("t.id", _TRACES, conditions, _order(sort, descending, "t.start_ms DESC, t.id DESC"))
 
 
 def trace_ids(store: Store, keys: Sequence[int], run: int | None = None) -> list[str]:

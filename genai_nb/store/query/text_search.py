@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from genai_nb.store.db.pieces import GROUP_LEVELS, whole
 from genai_nb.store.query.filters import Comparison, Sql, case_blind_glob, join
@@ -23,28 +24,63 @@ _SHORTEST_CLUE = 4
 _ESCAPE = re.compile(r"(?<=\\u)[0-9a-f]{4}")
 
 
-def in_values(column: str, text: str) -> Sql:
-    """The condition that a value in a column of JSON holds the text, in any letter case.
+@dataclass(frozen=True)
+class Clue:
+    """What one of a row's columns must have, for the row to match a search."""
 
-    Keys, which every row shares, do not count.
+    columns: Sequence[str]
+    forms: Sequence[str]
+    """Any one of these texts will do."""
+    holds: Callable[[str, str], Sql]
+    """Gives the condition that a column has a text."""
+    rows: Sequence[Sql] = ()
+    """Only rows that meet these conditions are searched."""
+
+    def is_in(self, column: str) -> Sql:
+        return _any_of(self.forms, self.holds)(column)
+
+    def is_worth_a_look(self) -> Sql:
+        """Most rows have no large value and no clue. This condition rules them out in the fewest steps."""
+        is_filled = "> ''" if all(self.forms) else "NOT NULL"  # An empty text has only an empty clue.
+        either = [
+            join("AND", [Sql(f"{column} {is_filled}"), join("OR", [_is_large(column), self.is_in(column)])])
+            for column in self.columns
+        ]
+        return join("AND", [*self.rows, join("OR", either)])
+
+    def is_in_small_value(self) -> Sql:
+        return join("OR", [join("AND", [_is_small(column), self.is_in(column)]) for column in self.columns])
+
+    def piece_ids(self) -> str:
+        """SQL for the JSON arrays of the ids of each large value's pieces, one after another: `[1,2][7]`."""
+        return " || ".join(f"iif({_is_large(column).text}, {column}, '')" for column in self.columns) + " || ''"
+
+
+class TextTest(Sql):
+    """The condition that a row has some text. A row without the `clue` does not meet it."""
+
+    clue: Clue
+
+
+def in_values(columns: Sequence[str], text: str, rows: Sequence[Sql] = ()) -> Sql:
+    """The condition that a value in one of these columns of JSON holds the text, in any letter case.
+
+    Keys, which every row shares, do not count. Nor does a row that fails one of the conditions `rows`.
     """
     forms = spellings(text)
-    has_clue = _any_of([_clue([dumps(form)[1:-1]]) for form in forms], _contains)
-    return _in_columns([column], _any_of(forms, _in_parsed), has_clue)
+    clue = Clue(columns, [_clue([dumps(form)[1:-1]]) for form in forms], _contains, rows)
+    return _in_columns(clue, _any_of(forms, _in_parsed))
 
 
-def matches(comparison: Comparison, columns: Sequence[str], *, across_store: bool = False) -> Sql:
-    """The condition that the JSON text of one of the columns passes a filter's comparison, which is not negated.
-
-    `across_store` searches every piece in the store once. That is quicker if most rows will be tested, and else slower.
-    """
+def matches(comparison: Comparison, columns: Sequence[str]) -> Sql:
+    """The condition that the JSON text of one of the columns passes a filter's comparison, which is not negated."""
     if comparison.operator not in ("LIKE", "ILIKE"):
         return join("OR", [comparison.on_text(whole(column)) for column in columns])
     # In JSON, quotes and line breaks are escaped.
     patterns = [dumps(form)[1:-1] for form in spellings(str(comparison.values[0]))]
-    clues = [_clue(re.split("[%_]", pattern)) for pattern in patterns]
-    has_clue = _any_of(clues, _contains if comparison.operator == "ILIKE" else _contains_like)
-    return _in_columns(columns, _like(comparison, patterns), has_clue, across_store=across_store)
+    forms = [_clue(re.split("[%_]", pattern)) for pattern in patterns]
+    clue = Clue(columns, forms, _contains if comparison.operator == "ILIKE" else _contains_like)
+    return _in_columns(clue, _like(comparison, patterns))
 
 
 def _clue(texts: Sequence[str]) -> str:
@@ -56,21 +92,17 @@ def _clue(texts: Sequence[str]) -> str:
     return part[max(starts, key=lambda start: _COMMON_FIRST.find(part[start].lower()), default=0) :]
 
 
-def _in_columns(columns: Sequence[str], test: Test, has_clue: Test, *, across_store: bool = False) -> Sql:
-    has_piece = _has_listed_piece(columns, has_clue) if across_store else _has_piece(columns, has_clue)
-    small = [join("AND", [has_clue(column), Sql(f"typeof({column}) != 'blob'"), test(column)]) for column in columns]
+def _in_columns(clue: Clue, test: Test) -> TextTest:
+    small = [join("AND", [clue.is_in(column), _is_small(column), test(column)]) for column in clue.columns]
     on_text = test("whole_text")
     large = [
         Sql(f"(SELECT {on_text.text} FROM (SELECT {whole(column)} AS whole_text))", on_text.parameters)
-        for column in columns
+        for column in clue.columns
     ]
-    # Most rows have no large value and no clue. This rules them out in the fewest steps.
-    worth_a_look = [
-        join("AND", [Sql(f"{column} NOT NULL"), join("OR", [_is_large(column), has_clue(column)])])
-        for column in columns
-    ]
-    found = join("OR", [*small, join("AND", [has_piece, join("OR", large)])])
-    return join("AND", [join("OR", worth_a_look), found])
+    found = join("OR", [*small, join("AND", [_has_piece(clue.columns, clue.is_in), join("OR", large)])])
+    condition = TextTest(*join("AND", [clue.is_worth_a_look(), found]))
+    condition.clue = clue
+    return condition
 
 
 def _has_piece(columns: Sequence[str], test: Test) -> Sql:
@@ -88,23 +120,8 @@ def _has_piece(columns: Sequence[str], test: Test) -> Sql:
     return join("OR", [join("AND", [_is_large(column), among(_ids(column), 1)]) for column in columns])
 
 
-def _has_listed_piece(columns: Sequence[str], test: Test) -> Sql:
-    """As `_has_piece`, but SQLite first lists all the pieces that pass, and the groups that hold those."""
-    passes = test("text")
-    lists = [f"level0 AS MATERIALIZED (SELECT id FROM pieces WHERE {passes.text})"]
-    lists += [
-        f"level{level + 1} AS MATERIALIZED (SELECT id FROM level{level} UNION ALL SELECT id FROM pieces"
-        " WHERE EXISTS (SELECT 1 FROM level0) AND parts NOT NULL"
-        f" AND EXISTS (SELECT 1 FROM json_each(parts) WHERE value IN level{level}))"
-        for level in range(GROUP_LEVELS)
-    ]
-    listed = f"WITH {', '.join(lists)} SELECT id FROM level{GROUP_LEVELS}"
-    ids = " || ',' || ".join(map(_ids, columns))
-    is_large = join("OR", [_is_large(column) for column in columns])
-    return Sql(
-        f"{is_large.text} AND EXISTS (SELECT 1 FROM json_tree('[' || {ids} || ']') WHERE atom IN ({listed}))",
-        passes.parameters,
-    )
+def _is_small(column: str) -> Sql:
+    return Sql(f"{column} < x''")
 
 
 def _is_large(column: str) -> Sql:

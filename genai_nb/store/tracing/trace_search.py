@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import sqlite3
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
@@ -12,10 +11,11 @@ from genai_nb.exceptions import InvalidInput
 from genai_nb.store.db.database import Store
 from genai_nb.store.db.pieces import whole
 from genai_nb.store.db.span_values import ALL_ATTRIBUTES
-from genai_nb.store.db.sql import limit_value, scalar
+from genai_nb.store.db.sql import limit_value
 from genai_nb.store.query import issue_members, text_search
 from genai_nb.store.query.filters import Comparison, Sql, as_number, compile_filter, group_and_name, join, parse_order
 from genai_nb.store.query.membership import Rows, among, probe
+from genai_nb.store.query.span_scan import SomeSpan, quickest
 from genai_nb.store.tracing import later_spans, traces
 from genai_nb.values import keys, pass_fail
 from genai_nb.values.json import dumps
@@ -61,7 +61,7 @@ def search(
     """The traces that meet every condition; newest first, unless ordered otherwise."""
     order = ordering(order_by)
     with store.read() as db:
-        where = join("AND", _for_every_match(db, conditions) if limit is None else conditions)
+        where = quickest(db, conditions, limit)
         rows = db.execute(
             f"SELECT t.id FROM traces t WHERE {where.text} ORDER BY {order.text} LIMIT ?",
             (*where.parameters, *order.parameters, limit_value(limit)),
@@ -157,7 +157,8 @@ def _on_trace(comparison: Comparison, name: str) -> Sql:
     if name in _TEXTS:
         return comparison.on_text(_TEXTS[name])
     if name == "text":
-        return _InText.of(comparison)
+        found = SomeSpan.where(text_search.matches(comparison._replace(negated=False), _SPAN_CONTENT))
+        return Sql(f"NOT {found.text}", found.parameters) if comparison.negated else found
     if name == "prompt":
         return _on_prompts(comparison)
     if name == "run_id":
@@ -232,42 +233,12 @@ def _on_spans(comparison: Comparison, name: str) -> Sql:
 def _in_content(comparison: Comparison, columns: Sequence[str]) -> Sql:
     found = text_search.matches(comparison._replace(negated=False), columns)
     # As a condition of `iif`, unlike a value, it is worked out only as far as is needed.
-    return found._replace(text=f"iif({found.text}, 0, 1)") if comparison.negated else found
+    return Sql(f"iif({found.text}, 0, 1)", found.parameters) if comparison.negated else found
 
 
-class _InText(Sql):
-    """The condition for `trace.text`. `across_store` means the same, and is quicker for most of a store's traces."""
+class _OnSpan(SomeSpan):
+    """A condition on a `span.` key. Those that an AND joins are about one span."""
 
-    across_store: Sql
-
-    @classmethod
-    def of(cls, comparison: Comparison) -> _InText:
-        def form(*, across_store: bool) -> Sql:
-            positive = comparison._replace(negated=False)
-            found = _OnSpan.where(text_search.matches(positive, _SPAN_CONTENT, across_store=across_store))
-            return Sql(f"NOT {found.text}" if comparison.negated else found.text, found.parameters)
-
-        condition = cls(*form(across_store=False))
-        condition.across_store = form(across_store=True)
-        return condition
-
-
-def _for_every_match(db: sqlite3.Connection, conditions: Sequence[Sql]) -> Sequence[Sql]:
-    """The conditions in the form that finds all their matches soonest."""
-    others = [part for part in conditions if not isinstance(part, _InText)]
-    if len(others) == len(conditions):
-        return conditions
-    scope = join("AND", others)
-    is_most = f"SELECT 2 * count(*) > (SELECT count(*) FROM traces) FROM traces t WHERE {scope.text}"
-    if not scalar(db, is_most, *scope.parameters):
-        return conditions
-    return [part.across_store if isinstance(part, _InText) else part for part in conditions]
-
-
-class _OnSpan(Sql):
-    """The condition that some span of the trace passes `test`, in which the table is `s`."""
-
-    test: Sql
     is_indexed = False
 
     @classmethod
@@ -275,12 +246,6 @@ class _OnSpan(Sql):
         """As `where`, for a test that an index can answer."""
         found = cls(*among([Rows("spans s", "s.trace", test)], bounded=True))
         found.test, found.is_indexed = test, True
-        return found
-
-    @classmethod
-    def where(cls, test: Sql) -> _OnSpan:
-        found = cls(f"EXISTS (SELECT 1 FROM spans s WHERE s.trace = t.id AND {test.text})", test.parameters)
-        found.test = test
         return found
 
 
