@@ -34,6 +34,11 @@ _ROWS_AT_ONCE = 500
 _CHARACTERS_AT_ONCE = 16_000_000
 _HISTORIES_REMEMBERED = 16
 """So many agents can take turns to write, and each finds the ids of its history still known."""
+_CHANGE_USES = (
+    "UPDATE OR FAIL main.piece_uses SET uses = uses {} json_extract(j.value, '$[1]') FROM json_each(?) j"
+    " WHERE piece = json_extract(j.value, '$[0]')"
+)
+"""With its sign filled in, this takes pairs of a piece's id and a count."""
 
 Stored = str | bytes | None
 """What a column holds."""
@@ -135,11 +140,7 @@ def release(db: sqlite3.Connection, values: Iterable[bytes]) -> None:
     """Note that rows no longer hold these stored values, and delete the pieces that nothing else uses."""
     ended = Counter(chain.from_iterable(map(_ids, values)))
     while ended:
-        counts = db.execute(
-            "UPDATE main.piece_uses SET uses = uses - json_extract(j.value, '$[1]') FROM json_each(?) j"
-            " WHERE piece = json_extract(j.value, '$[0]') RETURNING piece, uses",
-            [dumps(list(ended.items()))],
-        )
+        counts = db.execute(f"{_CHANGE_USES.format('-')} RETURNING piece, uses", [dumps(list(ended.items()))])
         unused = [dumps([key for key, uses in counts.fetchall() if not uses])]
         if db.execute(f"DELETE FROM main.piece_uses WHERE piece {IN_LIST}", unused).rowcount:
             _Writer.forget(db)
@@ -239,7 +240,8 @@ class _Writer:
         self.uses: Counter[int] = Counter()
         """How many references to each piece have been added."""
         self._ids: dict[_Content, int] = {}
-        self._hashes: dict[int, int] = {}
+        self._new_hashes: dict[int, int] = {}
+        """By its id, the hash of each piece that this write has added."""
         self._ids_of_part: dict[str, list[int]] = {}
         self._characters = 0
         """About how much text it holds in memory."""
@@ -283,9 +285,10 @@ class _Writer:
 
     def finish(self, db: sqlite3.Connection, longest: int) -> None:
         """Save the uses, and wait for the next write unless that holds far more in memory than the longest text."""
-        rows = [(key, self._hashes[key], count) for key, count in sorted(self.uses.items())]
-        add = "ON CONFLICT (piece) DO UPDATE SET uses = uses + excluded.uses"
-        insert_many(db, "INSERT INTO main.piece_uses", rows, add)
+        new = [(key, hashed, self.uses.pop(key)) for key, hashed in self._new_hashes.items()]
+        insert_many(db, "INSERT OR FAIL INTO main.piece_uses", new)
+        db.execute(_CHANGE_USES.format("+"), [dumps(list(self.uses.items()))])
+        self._new_hashes.clear()
         self.uses.clear()
         if self._characters + OVERHEAD * len(self._ids) <= min(_HISTORIES_REMEMBERED * longest, MAX_CHARACTERS):
             name, version = new_id(), scalar(db, "PRAGMA main.data_version")
@@ -296,24 +299,23 @@ class _Writer:
         unknown = dict.fromkeys(filterfalse(self._ids.__contains__, contents))
         if hashes := {content: _hash(content) for content in unknown}:
             self._find(db, hashes.values())
-            self._add(db, [content for content in hashes if content not in self._ids])
-            self._hashes.update((self._ids[content], hashed) for content, hashed in hashes.items())
+            self._add(db, {content: hashed for content, hashed in hashes.items() if content not in self._ids})
 
     def _find(self, db: sqlite3.Connection, hashes: Iterable[int]) -> None:
         """A hash only narrows the search. The content itself decides, so two pieces may well have one hash."""
         rows = db.execute(
-            "SELECT id, hash, parts, text FROM main.piece_uses CROSS JOIN main.pieces ON id = piece"
-            f" WHERE hash {IN_LIST}",
+            "SELECT p.id, parts, text FROM json_each(?) j CROSS JOIN main.piece_uses ON hash = j.value"
+            " CROSS JOIN main.pieces p ON p.id = piece",
             [dumps(list(hashes))],
         )
-        for key, hashed, parts, text in rows:
+        for key, parts, text in rows:
             self._ids[text if parts is None else tuple(loads(parts))] = key
-            self._hashes[key] = hashed
 
-    def _add(self, db: sqlite3.Connection, contents: Sequence[_Content]) -> None:
+    def _add(self, db: sqlite3.Connection, hashes: dict[_Content, int]) -> None:
         rows: list[tuple[int, str | None, str | None]] = []
-        for key, content in enumerate(contents, self._last_id + 1):
+        for key, (content, hashed) in enumerate(hashes.items(), self._last_id + 1):
             self._ids[content] = key
+            self._new_hashes[key] = hashed
             if isinstance(content, str):
                 rows.append((key, None, content))
             else:
