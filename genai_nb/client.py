@@ -30,7 +30,7 @@ from genai_nb.store.tracking import metric_history
 from genai_nb.store.tracking import runs as stored_runs
 from genai_nb.store.versions import lineage
 from genai_nb.tracing import recording, spans, traces
-from genai_nb.tracking import experiments, runs, search, versions
+from genai_nb.tracking import experiments, run_logging, runs, search, versions
 from genai_nb.tracking.arguments import checked_limit
 from genai_nb.values import keys, references
 from genai_nb.values.json import clean_strings
@@ -180,7 +180,7 @@ class MlflowClient:
     @_method
     def log_param(self, run_id: str, key: str, value: Any, synchronous: bool | None = None) -> None:
         """Like `genai_nb.log_param`, for the run with this id. It is always synchronous."""
-        runs.log_params({key: value}, run_id=run_id)
+        run_logging.log_params({key: value}, run_id=run_id)
 
     @_method
     @explains_arguments
@@ -196,7 +196,7 @@ class MlflowClient:
         model_id: str | None = None,
     ) -> None:
         """Like `genai_nb.log_metric`, for the run with this id. `timestamp` is in milliseconds."""
-        runs.log_metric(key, value, step, timestamp=timestamp, run_id=run_id, model_id=model_id)
+        run_logging.log_metric(key, value, step, timestamp=timestamp, run_id=run_id, model_id=model_id)
 
     @_method
     def log_batch(
@@ -224,7 +224,7 @@ class MlflowClient:
 
     def set_tag(self, run_id: str, key: str, value: Any, synchronous: bool | None = None) -> None:
         """Set or replace a tag of the run with this id. It is always synchronous."""
-        stored_runs.set_tags(self.store, run_id, clean_strings(runs.with_checked_keys({key: value})))
+        stored_runs.set_tags(self.store, run_id, clean_strings(run_logging.with_checked_keys({key: value})))
 
     def delete_tag(self, run_id: str, key: str) -> None:
         """Remove a tag from a run, if it has it."""

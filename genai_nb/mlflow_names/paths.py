@@ -11,7 +11,7 @@ _PROMPTS = {"entities": "Prompt PromptVersion", "entities.model_config": "Prompt
 PATHS: dict[str, dict[str, str]] = {
     "": {
         "tracing": "context",
-        "tracing.traces": "flush_async_logging=flush_trace_async_logging",
+        "tracing.destination": "flush_async_logging=flush_trace_async_logging",
         "tracking.runs": "ActiveRun",
         "tracking.versions": "ActiveModel",
     },

@@ -1,4 +1,4 @@
-"""The experiment that traces go to, where that is not the active one."""
+"""Where traces go: to which experiment, if not the active one, and when to the file."""
 
 from __future__ import annotations
 
@@ -47,6 +47,11 @@ def reset() -> None:
     _of_context.set(None)
     configure(span_processors=())
     enable()
+
+
+def flush_trace_async_logging(terminate: bool = False) -> None:
+    """Write waiting traces to the file now, for another process to see. This process never needs it."""
+    store.current().flush()
 
 
 def chosen_in(target: Store) -> str | None:

@@ -113,11 +113,6 @@ def delete_trace_tag(trace_id: str, key: str) -> None:
     in_caller(traces.set_tags, store.current(), [trace_id], {key: None})
 
 
-def flush_trace_async_logging(terminate: bool = False) -> None:
-    """Write waiting traces to the file now, for another process to see. This process never needs it."""
-    store.current().flush()
-
-
 def _conditions_for(experiment_ids: Sequence[str] | None, run_id: str | None, model_id: str | None) -> list[Sql]:
     """The conditions for these experiments, this run and this app version. The default is the active experiment."""
     conditions = []

@@ -33,6 +33,7 @@ from genai_nb.store.prompts import prompts
 from genai_nb.store.tracking import metric_history
 from genai_nb.store.versions import lineage
 from genai_nb.tracking import runs as tracking
+from genai_nb.tracking.run_logging import log_params
 from genai_nb.values import references
 from genai_nb.values.ids import now_ms
 
@@ -258,4 +259,4 @@ def _log_summary(result: PromptOptimizationResult, run_id: str, *, with_params: 
     lineage.link_run(result.store, run_id, list(journal.registered.items()))
     if with_params:
         sizes = {"num_prompts": len(journal.originals), "num_training_samples": journal.train_rows}
-        tracking.log_params({"optimizer": journal.optimizer, **sizes}, run_id=run_id)
+        log_params({"optimizer": journal.optimizer, **sizes}, run_id=run_id)
