@@ -45,6 +45,7 @@ class SharingSpan(Span):
         self.held_outputs = split(text) if type(text) is str and LARGE <= len(text) <= MAX_CHARACTERS else text
 
 
+_PART_BYTES = 8
 _HELD_AS = {"inputs_json": "held_inputs", "outputs_json": "held_outputs"}
 _held_fields = attrgetter(*(_HELD_AS.get(field.name, field.name) for field in fields(Span)))
 
@@ -62,10 +63,14 @@ def held_values(span: Span) -> tuple[Held, Held]:
     return span.inputs_json, span.outputs_json
 
 
-def footprint(span: Span) -> int:
-    """About how many bytes of memory the span takes, if it shares nothing."""
-    inputs, outputs = held_values(span)
-    size = 600 + len(inputs or "") + len(outputs or "")
+def footprint(span: Span, *, sharing: bool = False) -> int:
+    """About how many bytes the span takes. With `sharing`, history that an earlier span holds does not count."""
+    size = 600
+    for held in held_values(span):
+        if held is not None:
+            size += len(held)
+            if sharing and isinstance(held, SplitText):
+                size += _PART_BYTES * len(held.parts) - held.repeated
     if span.own_attributes or span.events:
         size += len(encode([span.own_attributes, *(event.attributes for event in span.events)]))
     return size

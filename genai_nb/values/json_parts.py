@@ -31,10 +31,12 @@ _UP_TO_LONG_STRING = compile_later(rf'({_SHORT_STRINGS})("[^"]*+"?)?')
 class SplitText:
     """A text that is held as its parts. `str` gives the text, and `len` its length."""
 
-    __slots__ = ("_length", "parts")
+    __slots__ = ("_length", "parts", "repeated")
 
-    def __init__(self, parts: tuple[str, ...], length: int) -> None:
+    def __init__(self, parts: tuple[str, ...], length: int, repeated: int = 0) -> None:
         self.parts = parts
+        self.repeated = repeated
+        """So many characters at its start are those of an earlier text, and take no memory of their own."""
         self._length = length
 
     def __len__(self) -> int:
@@ -80,7 +82,7 @@ class _Memory:
             latest = _Earlier(text, parts)
             self.recent[start] = [latest, *[earlier for earlier in recent if earlier is not outdated]]
             self.characters += len(latest.text) - (len(outdated.text) if outdated else 0)
-        split = SplitText(parts, len(text))
+        split = SplitText(parts, len(text), position)
         self.last = text, split
         return split
 

@@ -8,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import genai_nb as gn
+from genai_nb.entities.sharing_span import footprint
+from genai_nb.store.tracing.traces import TraceWrite
 from genai_nb.values import json_parts
 from genai_nb.values.json import dumps
 from genai_nb.values.json_parts import parts_of, split
@@ -94,3 +96,13 @@ def test_a_span_that_holds_parts_is_like_the_stored_one():
     assert (repr(ended), ended.inputs) == (repr(stored), [SYSTEM, SYSTEM])
     ended.inputs_json = "1"
     assert ended.inputs == 1 and ended != stored
+
+
+def test_a_waiting_trace_weighs_its_history_once_and_a_forwarded_span_weighs_all_of_it():
+    messages = [{"role": "user", "content": f"Weighed {n}. " * 200} for n in range(50)]
+    with gn.start_span("agent") as root:
+        for step in range(1, 51):
+            gn.start_span_no_context("chat", parent_span=root, inputs=messages[:step]).end()
+    trace, history = root.recording.to_trace(), len(dumps(messages))
+    assert history < TraceWrite(trace.info, trace.data.spans).size < 2 * history
+    assert footprint(trace.data.spans[-1]) > history

@@ -196,7 +196,7 @@ def _split(texts: Sequence[Held], lengths: dict[int, int]) -> dict[int, Sequence
     if shared := set().union(*parts.values()):
         # A model's reply or a tool's result is in the history of the next step too.
         for index, length in lengths.items():
-            if LONG_STRING < length < LARGE:
+            if 2 * LONG_STRING < length < LARGE:  # Sharing a shorter one saves too little.
                 own = parts_of(str(texts[index]))
                 if 2 * sum(map(len, shared.intersection(own))) > length:
                     parts[index] = own

@@ -39,7 +39,7 @@ class TraceWrite:
     @property
     def size(self) -> int:
         """About how many bytes of memory it holds while it waits."""
-        return sum(map(footprint, self.spans))
+        return sum(footprint(span, sharing=True) for span in self.spans)
 
     @staticmethod
     def apply(db: sqlite3.Connection, batch: Sequence[TraceWrite]) -> None:
