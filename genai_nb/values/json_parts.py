@@ -80,8 +80,12 @@ class _Memory:
         self.characters += len(text) - position + OVERHEAD * len(rest)  # Some of it may have been known.
         if len(parts) > 1:
             latest = _Earlier(text, parts)
-            self.recent[start] = [latest, *[earlier for earlier in recent if earlier is not outdated]]
-            self.characters += len(latest.text) - (len(outdated.text) if outdated else 0)
+            updated = [latest, *recent]
+            if outdated:
+                updated.remove(outdated)
+                self.characters -= len(outdated.text)
+            self.recent[start] = updated
+            self.characters += len(latest.text)
         split = SplitText(parts, len(text), position)
         self.last = text, split
         return split

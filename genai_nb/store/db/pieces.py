@@ -66,7 +66,10 @@ def pack(db: sqlite3.Connection, texts: Sequence[Held]) -> list[Stored]:
     cut = _split(texts, lengths)
     writer = _Writer.resume(db)
     ids_of_part = writer.ids_of_parts(db, chain.from_iterable(cut.values()))
-    lists = [list(chain.from_iterable(map(ids_of_part.__getitem__, parts))) for parts in cut.values()]
+    lists: list[list[int]] = [[] for _ in cut]
+    for ids, parts in zip(lists, cut.values(), strict=True):
+        for part in parts:
+            ids += ids_of_part[part]
     writer.group(db, lists, GROUP_LEVELS)
     for index, ids in zip(cut, lists, strict=True):
         stored[index] = dumps(ids).encode()  # The bytes of `encode` hold 4 kB, however few they are.

@@ -34,10 +34,11 @@ _AFTER_COLON = (
     r"(?:[^ ]|$| (?:[^a-z]|[a-z]{16}|[a-z]{0,15}(?:[^a-z ,]|$)"
     rf"|(?:{names.SCHEMES}) |[[:word:].\[\]| ]{{1,31}}=))"
 )
+_ASSIGNED = rf"""(?:{_GAP}(?:value)?)?(?:[=>`]|["']{_AFTER_QUOTE}|:{_AFTER_COLON})"""
+_SAID = f" is.*[[:word:].~+/=-]{{{formats.MIN_KEY_LENGTH}}}"
 _SIGNS = (
-    rf"""{_NAME}(?:{_GAP}(?:value)?)?(?:[=>`]|["']{_AFTER_QUOTE}|:{_AFTER_COLON})""",
+    f"{_NAME}(?:{_ASSIGNED}|{_SAID})",
     rf"""--[[:word:]-]*{_NAME}[\\"'`*]* """,
-    rf"{_NAME} is.*[[:word:].~+/=-]{{{formats.MIN_KEY_LENGTH}}}",
     "password is.*[0-9]",
     "bearer [[:word:].~+/=-]*[0-9]",
     "://[^ /:@]*:[^ /]*@",

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Sequence
+from itertools import filterfalse
 from typing import Any
 
 import orjson
@@ -31,9 +32,10 @@ class _Memory:
 
     def suspects_among(self, parts: Sequence[str]) -> set[str]:
         """The parts that may hold a credential. Each must be whole strings, with whatever stands between them."""
-        not_passed = set(parts) - self.passed
-        suspects = not_passed & self.suspect
-        if new := not_passed - suspects:
+        new = set(filterfalse(self.passed.__contains__, parts))
+        suspects = new & self.suspect
+        new -= suspects
+        if new:
             joined = ",".join(new)
             self.characters += len(joined) + OVERHEAD * len(new)
             # One look at them all is quicker, and usually finds nothing.
