@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import fields
 from operator import attrgetter
 
@@ -45,7 +46,8 @@ class SharingSpan(Span):
         self.held_outputs = split(text) if type(text) is str and LARGE <= len(text) <= MAX_CHARACTERS else text
 
 
-_PART_BYTES = 8
+_SPAN_BYTES = 600
+_REFERENCE_BYTES = 8
 _HELD_AS = {"inputs_json": "held_inputs", "outputs_json": "held_outputs"}
 _held_fields = attrgetter(*(_HELD_AS.get(field.name, field.name) for field in fields(Span)))
 
@@ -63,14 +65,28 @@ def held_values(span: Span) -> tuple[Held, Held]:
     return span.inputs_json, span.outputs_json
 
 
-def footprint(span: Span, *, sharing: bool = False) -> int:
-    """About how many bytes the span takes. With `sharing`, history that an earlier span holds does not count."""
-    size = 600
-    for held in held_values(span):
-        if held is not None:
-            size += len(held)
-            if sharing and isinstance(held, SplitText):
-                size += _PART_BYTES * len(held.parts) - held.repeated
+def footprint(span: Span) -> int:
+    """About how many bytes of memory the span takes, if it shares nothing."""
+    inputs, outputs = held_values(span)
+    return _size_without_values(span) + len(inputs or "") + len(outputs or "")
+
+
+def joint_footprint(spans: Iterable[Span]) -> int:
+    """About how many bytes of memory the spans take together. A part that their values share counts once."""
+    size = 0
+    parts: set[str] = set()
+    for span in spans:
+        size += _size_without_values(span)
+        for held in held_values(span):
+            if isinstance(held, SplitText):
+                parts.update(held.parts)
+                size += _REFERENCE_BYTES * len(held.parts)
+            elif held:
+                size += len(held)
+    return size + sum(map(len, parts))
+
+
+def _size_without_values(span: Span) -> int:
     if span.own_attributes or span.events:
-        size += len(encode([span.own_attributes, *(event.attributes for event in span.events)]))
-    return size
+        return _SPAN_BYTES + len(encode([span.own_attributes, *(event.attributes for event in span.events)]))
+    return _SPAN_BYTES

@@ -31,12 +31,10 @@ _UP_TO_LONG_STRING = compile_later(rf'({_SHORT_STRINGS})("[^"]*+"?)?')
 class SplitText:
     """A text that is held as its parts. `str` gives the text, and `len` its length."""
 
-    __slots__ = ("_length", "parts", "repeated")
+    __slots__ = ("_length", "parts")
 
-    def __init__(self, parts: tuple[str, ...], length: int, repeated: int = 0) -> None:
+    def __init__(self, parts: tuple[str, ...], length: int) -> None:
         self.parts = parts
-        self.repeated = repeated
-        """So many characters at its start are those of an earlier text, and take no memory of their own."""
         self._length = length
 
     def __len__(self) -> int:
@@ -86,7 +84,7 @@ class _Memory:
                 self.characters -= len(outdated.text)
             self.recent[start] = updated
             self.characters += len(latest.text)
-        split = SplitText(parts, len(text), position)
+        split = SplitText(parts, len(text))
         self.last = text, split
         return split
 

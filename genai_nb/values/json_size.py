@@ -5,19 +5,17 @@ Its size in memory is no guide. Forty lists that each hold the next one twice ta
 
 from __future__ import annotations
 
-import pickle
-import sys
 from collections.abc import Callable
 from itertools import chain
-from typing import Any, NoReturn
+from typing import Any
 
 ITEM_BYTES = 20
 """Each item of a container counts as this many bytes, plus its text. It is about the length of a float."""
 
 _SCALARS = frozenset((int, float, bool, type(None)))
-_FEW_ITEMS = 16
-_SMALL_BYTES = 4_000_000
-_SAFE_RECURSION = 10_000  # With a higher limit, Python 3.11 lets pickle run out of stack, which ends the process.
+_LONG_LIST = 12
+_SMALL_ITEMS = 200_000
+_SMALL_CHARACTERS = 20_000_000
 _ENCODER_DEPTH = 255  # orjson refuses deeper nesting.
 _MAX_ITEMS_REVISITED = 500_000
 
@@ -33,7 +31,7 @@ class TooLarge(Exception):
 
 
 def is_small_and_plain(value: object) -> bool:
-    """Whether `value` has only built-in types and is far under any limit. Most are, and this check is quick."""
+    """Whether `value` has only JSON's own types and is far under any limit. Most are, and this check is quick."""
     pending: list[Any] = [value]
     characters = 0
     for item in pending:  # The list grows while it is read, so this visits every nested item.
@@ -41,44 +39,23 @@ def is_small_and_plain(value: object) -> bool:
         if kind is str:
             characters += len(item)
         elif kind is dict or kind is list or kind is tuple:
-            if len(pending) + len(item) > _FEW_ITEMS:
-                return _is_small_when_pickled(value)
+            if len(pending) + len(item) > _SMALL_ITEMS:
+                return False
+            if kind is list and len(item) > _LONG_LIST and set(map(type, item)) == {dict}:
+                # The messages of a history have the same few keys, and it is twice as quick to look at each key once.
+                if len(pending) + sum(map(len, item)) + len(item) > _SMALL_ITEMS:
+                    return False
+                names = set().union(*item)
+                if set(map(type, names)) == {str}:
+                    characters += len(item) * sum(map(len, names))
+                    pending += chain.from_iterable(map(dict.values, item))
+                    continue
             pending += item
             if kind is dict:
                 pending += item.values()
         elif kind not in _SCALARS:
             return False
-    return characters < _SMALL_BYTES
-
-
-def _is_small_when_pickled(value: object) -> bool:
-    """pickle walks a value several times quicker than a loop, and unlike orjson it can be stopped at any size."""
-    if sys.getrecursionlimit() > _SAFE_RECURSION:
-        return False
-    pickler = _BuiltInsPickler(_ByteCounter())
-    pickler.fast = True  # A part that occurs twice is then written twice, as it is in JSON.
-    try:
-        pickler.dump(value)
-    except Exception:  # It may also contain itself, be nested deeply, or be changed by another thread.
-        return False
-    return True
-
-
-class _BuiltInsPickler(pickle.Pickler):
-    def reducer_override(self, value: object) -> NoReturn:
-        """pickle asks this about any object of another type, even a subclass, before it runs that object's code."""
-        raise TypeError
-
-
-class _ByteCounter:
-    """A file that keeps nothing, and takes only so much."""
-
-    written = 0
-
-    def write(self, data: Any) -> None:
-        self.written += len(data)
-        if self.written > _SMALL_BYTES:
-            raise TooLarge
+    return characters < _SMALL_CHARACTERS
 
 
 class SizeEstimator:

@@ -8,8 +8,9 @@ import pytest
 
 import genai_nb as gn
 from genai_nb.entities import SpanStatus
+from genai_nb.exceptions import InvalidInput
 from genai_nb.store.query import pages, span_scan
-from genai_nb.store.query.filters import join
+from genai_nb.store.query.filters import MAX_NESTING, join
 from genai_nb.store.tracing import trace_search
 from genai_nb.values.json import dumps
 from genai_nb.values.json_cuts import uncut_part
@@ -161,3 +162,17 @@ def test_a_search_of_a_few_traces_does_not_scan_the_store(monkeypatch):
     record("ours", "zebra")
     assert len(gn.search_traces(filter_string="trace.text LIKE '%zebra%'")) == 1 and not scans
     assert len(gn.search_traces(["0"], "trace.text LIKE '%zebra%'")) == 100 and scans
+
+
+def test_a_deeply_nested_search_is_answered_or_refused_as_a_filter():
+    record("found", "北京 zebra")
+    text, answered = "trace.text ILIKE '%北京%'", 0
+    for depth in range(MAX_NESTING):
+        text = f"name != 'x' AND ({text})" if depth % 2 else f"name = 'x' OR ({text})"
+        try:
+            found = gn.search_traces(filter_string=f"trace.text LIKE '%zebra%' AND ({text})", return_type="list")
+        except InvalidInput as error:
+            assert "nested" in str(error)
+        else:
+            answered += len(found) == 1
+    assert answered >= 4

@@ -106,3 +106,12 @@ def test_a_waiting_trace_weighs_its_history_once_and_a_forwarded_span_weighs_all
     trace, history = root.recording.to_trace(), len(dumps(messages))
     assert history < TraceWrite(trace.info, trace.data.spans).size < 2 * history
     assert footprint(trace.data.spans[-1]) > history
+
+
+def test_a_waiting_trace_weighs_a_document_that_was_split_before_and_after_masking():
+    document = "A document of its own. " * 5000
+    with gn.start_span("read") as span:
+        span.set_inputs({"document": document, "note": "password=hunter22x"})
+    trace = span.recording.to_trace()
+    assert "hunter22x" not in trace.data.root.inputs_json
+    assert TraceWrite(trace.info, trace.data.spans).size > len(document)

@@ -1,15 +1,14 @@
-"""The quick check of a value's size passes only what is surely small, and runs none of the value's own code."""
+"""The quick check of a value's size passes only what is surely small."""
 
 import random
 import subprocess
 import sys
-from collections import OrderedDict
 
 import numpy as np
 import pytest
 
-from genai_nb.values.json import MAX_VALUE_BYTES, OVER_THE_LIMIT, capture, dumps, loads
-from genai_nb.values.json_size import SizeEstimator, is_small_and_plain
+from genai_nb.values.json import OVER_THE_LIMIT, capture, loads
+from genai_nb.values.json_size import is_small_and_plain
 from tests.values.test_json import random_json
 
 HISTORY = [{"role": "user", "content": f"Message {n}."} for n in range(30)]
@@ -45,39 +44,17 @@ def test_a_value_that_is_small_only_in_memory_is_refused(before, make):
     assert loads(capture([*before, make()])) == OVER_THE_LIMIT
 
 
-def test_whatever_passes_is_within_the_limit():
-    count = 1000
-    while is_small_and_plain([None] * (count := count * 3 // 2)):
-        passed = count
-    assert SizeEstimator(MAX_VALUE_BYTES, repr).estimate([None] * passed) < MAX_VALUE_BYTES / 2
-
-
-def test_no_code_of_another_type_is_run():
-    calls = []
-
-    class Watched(dict):
-        def __reduce_ex__(self, protocol):
-            calls.append(protocol)
-
-    for other in (Watched(), OrderedDict(), len, Watched):
-        assert not is_small_and_plain([*HISTORY, other])
-    assert not calls
-
-
-def test_sets_and_bytes_among_many_items_are_encoded_as_they_are_alone():
-    odd = [{3, 1}, frozenset("a"), b"\xff", bytearray(b"ab"), 10**30, "\ud800", {1: 2}]
-    assert loads(capture([*HISTORY, *odd]))[len(HISTORY) :] == [loads(dumps(item)) for item in odd]
-
-
-def test_deep_nesting_does_not_end_a_process_that_has_raised_the_recursion_limit():
+def test_deep_nesting_does_not_end_a_process_with_a_small_stack_or_a_high_recursion_limit():
     program = """
-import sys
+import sys, threading
+from concurrent.futures import ThreadPoolExecutor
 from genai_nb.values.json import capture
-value = []
-for _ in range(500_000):
-    value = [value]
+value = {}
+for _ in range(50_000):
+    value = {"next": value}
+threading.stack_size(512 * 1024)
 for limit in (10_000, 10_000_000):
     sys.setrecursionlimit(limit)
-    assert "nested deeper" in capture(value)
+    assert "nested deeper" in ThreadPoolExecutor().submit(capture, value).result()
 """
     subprocess.run([sys.executable, "-c", program], check=True)

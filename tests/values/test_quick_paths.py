@@ -19,7 +19,7 @@ NAMES = [
     *names.CHINESE_ENDINGS,
     *(ending.replace(" ", gap) for endings in names.ENDINGS.values() for ending in endings for gap in ("", "_", "-")),
     *["api key", "token", "auth", "authorization", "proxy-authorization", "cookie", "set-cookie", ";pwd"] * 4,
-    *["?key", "&sig", "?x-amz-signature", "max_tokens", "author", "\u017fecret", "api_\u212aey"] * 2,
+    *["?key", "&sig", "?x-amz-signature", "key", "sig", "max_tokens", "author", "\u017fecret", "api_\u212aey"] * 2,
 ]
 GAPS = ["", "", "", " ", "\n", "\t", "\x0b", "\x1c", "\xa0", "\u3000", " \n", "\\", "中"]
 QUOTES = ["", "", '"', "'", '\\"', "`", "**"]
@@ -35,9 +35,12 @@ SIGNS = [
     ',"value":',
     "\n  value: ",
     " value=",
+    "\nvalue :=",
+    '\fValue\\"=',
 ]
 VALUES = [
     *[SECRET, SECRET, "abcdefgh", "ab", "abc1 def", "中文的口令很长", "a=b", "Basic abc", "token abc", "letters_only"],
+    *[f"abc,{SECRET}", f"abc;{SECRET}", "sid=a8f3k2"],
     *["Bearer letters_only", "bearer a1=b2=c3d", "x://u:口令@h", "x://:p@h", 'x://"\n:"@h', "/home/ada", "two words"],
     *["-----BEGIN PRIVATE KEY-----\nabc", "-----begin ec private key----- abc", "eyJabcdefgh.eyJabcdefgh.a"],
     *(start + rest for start in formats.PREFIXES for rest in ("A" * 16, "a" * 35, "f" * 32, SECRET * 3)),
@@ -92,6 +95,27 @@ def test_the_quick_look_never_hides_what_the_full_walk_would_mask(monkeypatch, s
 )
 def test_ordinary_values_are_not_decoded(value):
     assert not may_hold_credential(dumps(value))
+
+
+@pytest.mark.parametrize(
+    ("value", "secret"),
+    [
+        (f"password: abc,{SECRET}", SECRET),
+        (f"--password: abc,{SECRET}", SECRET),
+        ("my cookie is sid=a8f3k2", "a8f3k2"),
+        ("passwd\nvalue :=hunter2x", "hunter2x"),
+        ({"接口key": SECRET * 2}, SECRET),
+    ],
+)
+def test_a_credential_is_masked_with_no_other_one_beside_it(monkeypatch, value, secret):
+    monkeypatch.setattr(known, "_remembered", {})
+    assert secret not in snapshot(value)
+
+
+def test_an_environment_that_a_test_has_replaced_by_a_dict_is_read(monkeypatch):
+    with monkeypatch.context() as patched:
+        patched.setattr(os, "environ", {"SHOP_API_KEY": SECRET})
+        assert SECRET not in snapshot(f"It repeats {SECRET}.")
 
 
 def test_reading_gives_what_the_standard_decoder_gives():

@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
-from genai_nb.exceptions import StoreError
+from genai_nb.exceptions import InvalidInput, StoreError
 from genai_nb.store.db import opening, regexp
 from genai_nb.store.db.file import File
 from genai_nb.store.db.lock_waiting import Wait, is_busy, retry_while_busy
@@ -174,6 +174,8 @@ class Connection:
         """The `StoreError` for a fault of the file. An error that is the caller's fault is raised as it is."""
         if slow_pattern := regexp.take_error():
             raise slow_pattern from None
+        if str(error) == "parser stack overflow":  # A search for text takes many of the levels that SQLite allows.
+            raise InvalidInput("The filter is nested too deeply for this SQLite. Use fewer parentheses.") from None
         if isinstance(error, _CALLERS_FAULTS):
             raise error
         explained = opening.explain(self.file.path, error)

@@ -52,7 +52,10 @@ Value = str | int | float | bool
 
 
 class Sql(NamedTuple):
-    """A piece of SQL, with the values for its question marks."""
+    """A piece of SQL, with the values for its question marks.
+
+    Some subclasses also note what the text was made from. `_replace` would lose that, so make a new `Sql` instead.
+    """
 
     text: str
     parameters: Sequence[Any] = ()

@@ -49,8 +49,9 @@ def quickest(db: sqlite3.Connection, conditions: Sequence[Sql], limit: int | Non
     if not _is_most_of_store(db, join("AND", rest)):
         return join("AND", conditions)
     suspects, unread_below = _scan(db, test.clue, _MOST_SUSPECTS if limit is None else min(limit, _MOST_SUSPECTS))
-    if unread_below is None:
+    if not unread_below:
         rest.append(Sql(f"t.id {IN_LIST}", [dumps(list(suspects.values()))]))
+    # With the +, SQLite goes to a trace's spans by their index, and not through every span of the list.
     may_pass = Sql(f"(+s.id < ? OR +s.id {IN_LIST})", [unread_below, dumps(list(suspects))])
     return join("AND", [*rest, SomeSpan.where(join("AND", [may_pass, test]))])
 
@@ -59,13 +60,14 @@ def _is_most_of_store(db: sqlite3.Connection, scope: Sql) -> bool:
     first, last = (scalar(db, f"SELECT {end}(id) FROM traces") or 0 for end in ("min", "max"))
     spread = [first + (last - first) * step // (_SAMPLE - 1) for step in range(_SAMPLE)]
     # Pruning leaves gaps among the keys.
-    sample = "SELECT (SELECT min(id) FROM traces WHERE id >= j.value) FROM json_each(?) j"
-    sql = f"SELECT avg(iif({scope.text}, 1, 0)) > 0.5 FROM traces t WHERE t.id IN ({sample})"
-    return bool(scalar(db, sql, *scope.parameters, dumps(spread)))
+    nearest = "SELECT DISTINCT (SELECT min(id) FROM traces WHERE id >= value) FROM json_each(?)"
+    keys = [key for (key,) in db.execute(nearest, [dumps(spread)])]
+    sql = f"SELECT count(*) FROM json_each(?) sample CROSS JOIN traces t ON t.id = sample.value WHERE {scope.text}"
+    return 2 * scalar(db, sql, dumps(keys), *scope.parameters) > len(keys)
 
 
-def _scan(db: sqlite3.Connection, clue: Clue, enough: int) -> tuple[dict[int, int], int | None]:
-    """By its key, the trace of each span that has the clue. Also the key at which the scan stopped, if it did."""
+def _scan(db: sqlite3.Connection, clue: Clue, enough: int) -> tuple[dict[int, int], int]:
+    """By its key, the trace of each span that has the clue. Also the key at which the scan stopped, or else 0."""
     suspects: dict[int, int] = {}
     pieces = _Pieces(db, clue)
     in_small, worth_a_look = clue.is_in_small_value(), clue.is_worth_a_look()
@@ -84,7 +86,7 @@ def _scan(db: sqlite3.Connection, clue: Clue, enough: int) -> tuple[dict[int, in
                 if is_found or not pieces.with_clue.isdisjoint(_ids(arrays)):
                     suspects[key] = trace
         if len(keys) < count:
-            return suspects, None
+            return suspects, 0
         below, count = min(keys), min(count + count // 4 + 1, _MOST_AT_ONCE)
     return suspects, below
 

@@ -33,7 +33,7 @@ class Clue:
     """Any one of these texts will do."""
     holds: Callable[[str, str], Sql]
     """Gives the condition that a column has a text."""
-    rows: Sequence[Sql] = ()
+    scope: Sequence[Sql] = ()
     """Only rows that meet these conditions are searched."""
 
     def is_in(self, column: str) -> Sql:
@@ -46,7 +46,7 @@ class Clue:
             join("AND", [Sql(f"{column} {is_filled}"), join("OR", [_is_large(column), self.is_in(column)])])
             for column in self.columns
         ]
-        return join("AND", [*self.rows, join("OR", either)])
+        return join("AND", [*self.scope, join("OR", either)])
 
     def is_in_small_value(self) -> Sql:
         return join("OR", [join("AND", [_is_small(column), self.is_in(column)]) for column in self.columns])
@@ -62,13 +62,13 @@ class TextTest(Sql):
     clue: Clue
 
 
-def in_values(columns: Sequence[str], text: str, rows: Sequence[Sql] = ()) -> Sql:
+def in_values(columns: Sequence[str], text: str, scope: Sequence[Sql] = ()) -> Sql:
     """The condition that a value in one of these columns of JSON holds the text, in any letter case.
 
-    Keys, which every row shares, do not count. Nor does a row that fails one of the conditions `rows`.
+    Keys, which every row shares, do not count. Nor does a row that fails one of the conditions in `scope`.
     """
     forms = spellings(text)
-    clue = Clue(columns, [_clue([dumps(form)[1:-1]]) for form in forms], _contains, rows)
+    clue = Clue(columns, [_clue([dumps(form)[1:-1]]) for form in forms], _contains, scope)
     return _in_columns(clue, _any_of(forms, _in_parsed))
 
 

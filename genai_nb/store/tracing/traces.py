@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from genai_nb.entities import Span, SpanStatus, Trace, TraceData, TraceInfo, TraceState
-from genai_nb.entities.sharing_span import SharingSpan, footprint, held_values
+from genai_nb.entities.sharing_span import SharingSpan, held_values, joint_footprint
 from genai_nb.entities.span import OK
 from genai_nb.exceptions import NotFound
 from genai_nb.store.db import edit_times, pieces, span_values
@@ -39,7 +39,7 @@ class TraceWrite:
     @property
     def size(self) -> int:
         """About how many bytes of memory it holds while it waits."""
-        return sum(footprint(span, sharing=True) for span in self.spans)
+        return joint_footprint(self.spans)
 
     @staticmethod
     def apply(db: sqlite3.Connection, batch: Sequence[TraceWrite]) -> None:

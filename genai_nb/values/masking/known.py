@@ -32,8 +32,8 @@ def remember(secret: str) -> None:
 def known_secrets() -> tuple[str, ...]:
     """The credentials in the environment, and those seen lately."""
     global _from_environment, _environment_seen
-    # The public mapping is fifty times slower to compare.
-    environment = os.environ._data  # type: ignore[attr-defined]
+    # The public mapping is fifty times slower to compare. A test may have put a plain dict in its place.
+    environment = getattr(os.environ, "_data", os.environ)
     if environment != _environment_seen:
         _environment_seen = environment.copy()
         _from_environment = tuple(

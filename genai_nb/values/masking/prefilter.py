@@ -18,35 +18,41 @@ from pydantic_core import SchemaValidator, core_schema
 from genai_nb.values.lazy_pattern import compile_later
 from genai_nb.values.masking import formats, known, names
 
+
+def _either(*patterns: str) -> str:
+    return f"(?:{'|'.join(patterns)})"
+
+
+_ENDINGS = [ending for endings in names.ENDINGS.values() for ending in endings]
 # `tokens` counts only after a word such as `access`, as it ends the names of token counts.
-_NAME = "(?:{})".format(
-    "|".join(
-        names.spelt_any_way(ending) + ("" if ending == "token" else "s?")
-        for endings in names.ENDINGS.values()
-        for ending in endings
-    )
-)
-# White space, a backslash or Markdown's stars may stand between a name and its separator, also as JSON's escapes.
+_NAME = _either(*(names.spelt_any_way(ending) + ("" if ending == "token" else "s?") for ending in _ENDINGS))
+# White space, a backslash, a comma or Markdown's stars may follow a name, also as JSON's escapes.
 _GAP = r"(?:\\[nrtf]|\\u00..|[[:space:]\\*,])+"
-# These two leave out the ordinary words that follow in "the token's length" and in "one secret: start early".
+# What may follow a quote: anything but a word, as in "the token's length", unless that word is "value" or "is".
 _AFTER_QUOTE = "(?:[^a-z ]| [^a-z]| ?(?:value|is|$))"
-_AFTER_COLON = (
-    r"(?:[^ ]|$| (?:[^a-z]|[a-z]{16}|[a-z]{0,15}(?:[^a-z ,]|$)"
-    rf"|(?:{names.SCHEMES}) |[[:word:].\[\]| ]{{1,31}}=))"
+# What may follow a colon: anything but a space and an ordinary word, as in "one secret: start early".
+_AFTER_COLON = _either(
+    "[^ ]|$",  # password:x
+    " [a-z]{0,15}(?:[^a-z ,]|,[^ ]|,?$)",  # password: hunter2
+    "  | ,",  # No word follows the space.
+    " [a-z]{16}",  # It is too long for an ordinary word.
+    f" (?:{names.SCHEMES}) ",  # authorization: basic abc
+    r" [[:word:].\[\]| ]{1,31}=",  # api_key: str | None = "abc"
 )
-_ASSIGNED = rf"""(?:{_GAP}(?:value)?)?(?:[=>`]|["']{_AFTER_QUOTE}|:{_AFTER_COLON})"""
+_ASSIGNED = rf"""(?:{_GAP}(?:value[ \\]*)?)?(?:[=>`]|["']{_AFTER_QUOTE}|:{_AFTER_COLON})"""
 _SAID = f" is.*[[:word:].~+/=-]{{{formats.MIN_KEY_LENGTH}}}"
-_SIGNS = (
-    f"{_NAME}(?:{_ASSIGNED}|{_SAID})",
-    rf"""--[[:word:]-]*{_NAME}[\\"'`*]* """,
+_SIGN = _either(
+    _NAME + _either(_ASSIGNED, _SAID),
+    rf"""--[[:word:]-]*{_NAME}[\\"'`*]* """,  # --api-key abc
     "password is.*[0-9]",
+    "cookies? is.*=",
     "bearer [[:word:].~+/=-]*[0-9]",
-    "://[^ /:@]*:[^ /]*@",
+    "://[^ /:@]*:[^ /]*@",  # postgres://app:abc@db
     "-----BEGIN [A-Z ]*PRIVATE KEY",
 )
-_ANY_SIGN = f"(?is:{'|'.join(_SIGNS)})"
-_KEY_START = f"(?:{'|'.join(map(re.escape, formats.PREFIXES))})[[:word:].+/-]{{{formats.MIN_AFTER_PREFIX}}}"
-_ANY_SIGN_OR_KEY_START = f"{_ANY_SIGN}|{_KEY_START}"
+_ANY_SIGN = f"(?is:{_SIGN})"
+_KEY_START = _either(*map(re.escape, formats.PREFIXES)) + f"[[:word:].+/-]{{{formats.MIN_AFTER_PREFIX}}}"
+_ANY_SIGN_OR_KEY_START = _either(_ANY_SIGN, _KEY_START)
 _CHINESE_NAME = compile_later(rf"""(?:{"|".join(names.CHINESE_ENDINGS)})[sS]?[\s"'`:=>：是为\\*,]""")
 
 
@@ -60,12 +66,14 @@ def may_hold_credential(text: str, secrets: tuple[str, ...] | None = None) -> bo
     elif "密" in text and _CHINESE_NAME.search(text):
         return True
     else:  # All else that is searched for is ASCII, apart from the signs that may follow a name.
-        letters = text.replace("：", "=").replace("是", "=").replace("为", "=").encode("ascii", "ignore").decode()
+        letters = text.replace("：", "=").replace("是", "=").replace("为", "=").encode("ascii", "replace").decode()
     # A key's start is not enough, since it also turns up in "task-specific-things" and deep in an image.
     if _search_for(_ANY_SIGN_OR_KEY_START)(letters) and (
         _search_for(_ANY_SIGN)(letters) or any(formats.issued_keys(text))
     ):
         return True
+    if len(letters) < known.MIN_LENGTH:
+        return False
     for secret in known.known_secrets() if secrets is None else secrets:  # noqa: SIM110
         if secret in letters:
             return True

@@ -2,6 +2,8 @@
 
 # The duration rides in the two indexes that give the order of a page. An index of its own would cost each trace one
 # more write, at a random place, and would not help where many old traces match and no new one does.
+# `valid_expectations` finds the one that a new expectation overrides. `expectations_by_trace` gives those of each row
+# of a run in order, without reading the row's feedback.
 SCRIPT = """
 DROP INDEX traces_by_time;
 CREATE INDEX traces_by_time ON traces (experiment, start_ms, id, duration_ms);
