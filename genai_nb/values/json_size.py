@@ -9,12 +9,16 @@ from collections.abc import Callable
 from itertools import chain
 from typing import Any
 
+from genai_nb.values import pickled_size
+
 ITEM_BYTES = 20
 """Each item of a container counts as this many bytes, plus its text. It is about the length of a float."""
 
 _SCALARS = frozenset((int, float, bool, type(None)))
 _LONG_LIST = 12
+_FEW_ITEMS = 16
 _SMALL_ITEMS = 200_000
+_SMALL_PICKLE = 4_000_000  # An item takes at least one byte, so by `ITEM_BYTES` this is at most 80 MB.
 _SMALL_CHARACTERS = 20_000_000
 _ENCODER_DEPTH = 255  # orjson refuses deeper nesting.
 _MAX_ITEMS_REVISITED = 500_000
@@ -31,7 +35,7 @@ class TooLarge(Exception):
 
 
 def is_small_and_plain(value: object) -> bool:
-    """Whether `value` has only JSON's own types and is far under any limit. Most are, and this check is quick."""
+    """Whether `value` has only built-in types and is far under any limit. Most are, and this check is quick."""
     pending: list[Any] = [value]
     characters = 0
     for item in pending:  # The list grows while it is read, so this visits every nested item.
@@ -39,7 +43,10 @@ def is_small_and_plain(value: object) -> bool:
         if kind is str:
             characters += len(item)
         elif kind is dict or kind is list or kind is tuple:
-            if len(pending) + len(item) > _SMALL_ITEMS:
+            count = len(pending) + len(item)
+            if count > _FEW_ITEMS >= len(pending) and pickled_size.is_safe_here():
+                return pickled_size.is_at_most(value, _SMALL_PICKLE)
+            if count > _SMALL_ITEMS:
                 return False
             if kind is list and len(item) > _LONG_LIST and set(map(type, item)) == {dict}:
                 # The messages of a history have the same few keys, and it is twice as quick to look at each key once.
