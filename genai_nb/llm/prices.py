@@ -18,6 +18,8 @@ _TABLE_IDS = {"bedrock": "aws", "gemini": "google", "vertex_ai": "google", "toge
 _own_prices: dict[str, tuple[float, float]] = {}
 """The input and output prices from `set_price`, by URI or bare name."""
 _loading = threading.Lock()
+_HEAD_START_SECONDS = 0.05
+"""The first calls get this long to go out, since loading the table would take the GIL from them."""
 
 
 def set_price(model: str, *, input: float, output: float) -> None:
@@ -120,7 +122,9 @@ def _cost(
 @functools.cache
 def load_table_soon() -> None:
     """Load the table, which takes a quarter of a second, while the first call waits for its reply."""
-    start_detached(threading.Thread(target=_listed_under, args=("openai", "", None), name="genai_nb-prices"))
+    loader = threading.Timer(_HEAD_START_SECONDS, _listed_under, ("openai", "", None))
+    loader.name = "genai_nb-prices"
+    start_detached(loader)
 
 
 def _own_price(prefix: str, name: str, url: str | None) -> tuple[float, float] | None:
