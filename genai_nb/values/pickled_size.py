@@ -1,4 +1,4 @@
-"""Measures a value by pickling it to nowhere, which is two to six times as quick as a loop over its items.
+"""Measures a value by pickling it to nowhere, which is two to seven times as quick as a loop over its items.
 
 Unlike orjson, pickle can be stopped once it has written too much.
 """

@@ -8,7 +8,9 @@ from functools import partial
 from pathlib import Path
 
 import genai_nb as gn
+from genai_nb.values import json_parts
 from genai_nb.values.json import loads, snapshot
+from genai_nb.values.masking import repeats
 
 PLAIN = "Refunds reach your card within five business days of the request. "
 WORDY = "The author's key point: a token's cost is at https://example.org/docs/pricing-2027, I think. "
@@ -27,8 +29,14 @@ VALUES = {
 
 
 def microseconds(work, size):
+    def as_if_new():
+        """A large value that was seen before would not be split or searched again."""
+        if size >= json_parts.LARGE:
+            json_parts._memory, repeats._memory = json_parts._Memory(), repeats._Memory(())
+        work()
+
     number = max(2, 100_000 // (size + 300))
-    return min(timeit.repeat(work, number=number, repeat=7, timer=time.thread_time)) / number * 1e6
+    return min(timeit.repeat(as_if_new, number=number, repeat=7, timer=time.thread_time)) / number * 1e6
 
 
 @gn.trace
