@@ -90,7 +90,7 @@ SCORERS = [right, answered, calls]
 
 
 def measure(bench):
-    for name, app, inputs in workloads(bench.size):
+    for name, app, inputs in workloads(min(bench.size, 10_000)):  # Larger ones pass the limit of a baseline file.
         bench.area = f"workloads: {name}"
         rows = [
             {"inputs": one, "expectations": {"number": number}, "tags": {"topic": f"topic {number % 2}"}}
