@@ -62,7 +62,7 @@ def encode(value: object) -> bytes:
 
 
 def dumps(value: object) -> str:
-    return _encode(value, _simplify).decode()
+    return encode(value).decode()
 
 
 def text_or_json(value: object) -> str:

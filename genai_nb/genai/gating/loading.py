@@ -121,8 +121,8 @@ class _Writer:
         self._store, self._run, self._run_id, self._tag = store, run, run_id, tag
 
     def write(self, start: int, pairs: Sequence[tuple[Row, Answer]], outcomes: Mapping[str, Sequence[Outcome]]) -> None:
-        # Most pages have nothing that is masked, needs masking or lacks an image. One look at all their JSON tells.
         calls = [self._call(row, answer) for row, answer in pairs]
+        # Most pages have nothing that is masked, needs masking or lacks an image. One look at all their JSON tells.
         expected = dumps([row.get("expectations") for row, _ in pairs])
         text = ",".join([expected, *(call.inputs or "" for call in calls), *(call.outputs or "" for call in calls)])
         is_plain = needs_no_masking(text) and MASK not in text and not image_references.has_reference(text)
@@ -148,13 +148,12 @@ class _Writer:
                 for name, value in row.get("expectations", {}).items():
                     stored = stored_expectation(name, value, came_masked=EXPECTATION + name in masked)
                     expectations.append((index, name, *stored))
-        labelled = [
-            (index, *item)
-            for name, column in outcomes.items()
-            for index, outcome in enumerate(column)
-            if outcome.cell.human
-            for item in _label_and_verdict(name, pairs[index][1]["scores"][name])
-        ]
+        labelled = []
+        for name, column in outcomes.items():
+            for index, outcome in enumerate(column):
+                if outcome.cell.human:
+                    _, answer = pairs[index]
+                    labelled += [(index, *item) for item in _label_and_verdict(name, answer["scores"][name])]
         if lacks_images:
             evaluations.update_details(self._store, self._run, {missing_images.LACKS_IMAGES: True})
         given_rows.add(self._store, self._run, given_rows.Page(start, calls, expectations, outcomes, labelled))

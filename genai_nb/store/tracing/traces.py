@@ -205,10 +205,9 @@ def _write_spans(db: sqlite3.Connection, rows: list[tuple[Any, ...]], last_key: 
             " ON s.trace = json_extract(j.value, '$[0]') AND s.span_id = json_extract(j.value, '$[1]'))"
         )
         replaced = pieces.held_by(db, "spans", among, dumps(known))
-    on_conflict = "REPLACE" if known else "FAIL"  # With FAIL, SQLite need not first copy the pages that it changes.
     insert_many(
         db,
-        f"INSERT OR {on_conflict} INTO spans (trace, span_id, parent_id, name, type, start_ns, end_ns, status,"
+        "INSERT OR REPLACE INTO spans (trace, span_id, parent_id, name, type, start_ns, end_ns, status,"
         " status_message, attributes, all_attributes, events, inputs, outputs)",
         pieces.pack_rows(db, list(latest.values()), start=10, count=4),
     )
